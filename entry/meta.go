@@ -57,8 +57,12 @@ func ParseResponseMeta(meta []byte) (ResponseMeta, error) {
 type Details struct {
 	// Model is the model that the request asked for. What the provider says it runs is in the declaration.
 	Model string `json:"model,omitempty"`
+	// ServedBy names the declared model that the request went to, if it went to any.
+	ServedBy string `json:"served_by,omitempty"`
 	// Verdicts lists the safeguards that ran, in order.
 	Verdicts []Verdict `json:"verdicts"`
+	// Unchecked lists what the exchange held that no safeguard could read, in the words of the declaration.
+	Unchecked []string `json:"unchecked,omitempty"`
 }
 
 // A Verdict is one safeguard's result on the prompt or on the reply.

@@ -27,6 +27,14 @@ const (
 	exitNotEstablished = 3
 )
 
+// A group is the commands that one party needs, as the help lists them.
+type group struct {
+	title    string
+	commands commands
+}
+
+type commands = []func(*output) *cobra.Command
+
 // Run runs the command line, and returns its exit status.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	out := &output{stdout: stdout, stderr: stderr}
@@ -43,10 +51,13 @@ Exit status: 0 all is well; 1 a check failed; 2 wrong usage or unreadable input;
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		return fmt.Errorf(`%w; see "%s --help"`, err, c.CommandPath())
 	})
-	for _, command := range []func(*output) *cobra.Command{demoCommand, devCommand, keygenCommand, witnessCommand, serveCommand,
-		declareCommand, importCommand, nonceCommand, auditCommand, approveCommand, revokeCommand, proofCommand, verifyCommand,
-		evidenceCommand, collateralCommand, relayCommand, cannedModelCommand} {
-		root.AddCommand(command(out))
+	for _, g := range []group{trialCommands, userCommands, verifierCommands, providerCommands, operatorCommands} {
+		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title})
+		for _, build := range g.commands {
+			command := build(out)
+			command.GroupID = g.title
+			root.AddCommand(command)
+		}
 	}
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(stdout)

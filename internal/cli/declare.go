@@ -16,6 +16,8 @@ import (
 	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
+var providerCommands = group{"For providers:", commands{declareCommand, importCommand, collateralCommand}}
+
 func declareCommand(out *output) *cobra.Command {
 	var configFile, keyFile, address string
 	var serial uint64

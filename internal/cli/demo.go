@@ -16,6 +16,8 @@ import (
 	"github.com/rollcall-log/rollcall/internal/local"
 )
 
+var trialCommands = group{"To try it:", commands{demoCommand, devCommand, cannedModelCommand}}
+
 func demoCommand(out *output) *cobra.Command {
 	var name, dir, trafficFile string
 	var names []string

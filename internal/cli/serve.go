@@ -9,6 +9,8 @@ import (
 	"github.com/rollcall-log/rollcall/internal/serve"
 )
 
+var operatorCommands = group{"For operators:", commands{keygenCommand, serveCommand, witnessCommand, relayCommand}}
+
 func serveCommand(out *output) *cobra.Command {
 	var configFile string
 	c := &cobra.Command{

@@ -16,6 +16,8 @@ import (
 	"github.com/rollcall-log/rollcall/verify"
 )
 
+var userCommands = group{"For users:", commands{proofCommand, verifyCommand}}
+
 func verifyCommand(out *output) *cobra.Command {
 	var flags policyFlags
 	var bodyFiles bodyFlags
