@@ -22,7 +22,7 @@ const (
 	bundleFormat = "rollcall-bundle/1"
 )
 
-// A bundle has a place for each file and no file names, so its maker chooses no path inside the enclave.
+// A bundle's maker chooses no path inside the enclave: each file has a fixed place, or stays in memory.
 type bundle struct {
 	Format       string      `json:"format"`
 	Config       []byte      `json:"config"`
@@ -30,6 +30,8 @@ type bundle struct {
 	EnrolmentKey []byte      `json:"enrolment_key"`
 	Declaration  []byte      `json:"declaration"`
 	Collateral   *collateral `json:"collateral,omitzero"`
+	// Named is keyed by the configuration's own text.
+	Named map[string][]byte `json:"named,omitempty"`
 }
 
 // Load reads a configuration file and the declaration that it names.
@@ -46,7 +48,7 @@ func Load(path string) (*Config, *Declared, error) {
 }
 
 // Bundle packs a declared configuration and the files that it names, for a guard that has no disk. The result
-// holds the enrolment key.
+// holds the enrolment key and every other secret among them.
 func Bundle(path string) ([]byte, error) {
 	c, d, err := Load(path)
 	if err != nil {
@@ -55,7 +57,7 @@ func Bundle(path string) ([]byte, error) {
 	if err := c.Matches(d); err != nil {
 		return nil, err
 	}
-	b := bundle{Format: bundleFormat}
+	b := bundle{Format: bundleFormat, Named: c.named.contents}
 	if b.Config, err = userfile.ReadText(path, yamlfile.MaxSize); err != nil {
 		return nil, err
 	}
@@ -110,7 +112,7 @@ func OpenBundle(data []byte) (*Config, *Declared, error) {
 	if len(b.Config) > yamlfile.MaxSize {
 		return nil, nil, fmt.Errorf("the bundle's configuration is over the limit of %d bytes", yamlfile.MaxSize)
 	}
-	c, err := parseConfig("the bundle's configuration", b.Config, &given)
+	c, err := parseConfig("the bundle's configuration", b.Config, &given, namedFiles{contents: b.Named, bundled: true})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -35,6 +35,7 @@ type Config struct {
 	Collateral string
 
 	files files
+	named namedFiles
 	// bundled, if set, stands in for the Collateral folder.
 	bundled      *collateral
 	upstream     *url.URL
@@ -57,11 +58,11 @@ func LoadConfig(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseConfig(path, text, nil)
+	return parseConfig(path, text, nil, namedFiles{contents: map[string][]byte{}})
 }
 
 // parseConfig reads the given files, if there are any, in place of those that the text names.
-func parseConfig(path string, text []byte, given *files) (*Config, error) {
+func parseConfig(path string, text []byte, given *files, named namedFiles) (*Config, error) {
 	doc, err := yamlfile.Parse(path, text, "service", "log_policy", "enrolment_key", "declaration", "ingest", "listen", "tee",
 		"upstream", "model", "safeguards", "window", "longest_request", "answer_interval", "lifetime", "strict",
 		"hide_configuration", "max_request_bytes", "max_response_bytes", "receipt_retention", "max_receipts", "drain",
@@ -77,6 +78,7 @@ func parseConfig(path string, text []byte, given *files) (*Config, error) {
 		TEE:         doc.Need("tee").OneOf("simulated", "nitro", "sev-snp", "tdx"),
 		Collateral:  doc.Get("collateral").Path(),
 		files:       files{doc.Need("log_policy").Path(), doc.Need("enrolment_key").Path(), doc.Need("declaration").Path()},
+		named:       named,
 		upstream:    upstreamURL(doc.Need("upstream")),
 		drain:       doc.Get("drain").Duration(30*time.Second, 100*time.Millisecond, day),
 		gpuHelper:   doc.Get("gpu_helper").Text(),
