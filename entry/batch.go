@@ -24,6 +24,8 @@ type Batch struct {
 	Final bool
 	// Records are in ascending order of ticket, all below Admitted.
 	Records []Record
+	// Tally is nil without a [Plan], and until the plan's first group is complete.
+	Tally *Tally
 }
 
 // Record returns the record of a ticket, if the batch has it.
@@ -48,6 +50,7 @@ func (b *Batch) encode(w *writer) {
 	for _, rec := range b.Records {
 		w.record(rec)
 	}
+	optional(w, b.Tally, w.tally)
 }
 
 func decodeBatch(r *reader) Body {
@@ -61,6 +64,7 @@ func decodeBatch(r *reader) Body {
 	for i := range b.Records {
 		b.Records[i] = r.record()
 	}
+	b.Tally = optionalOf(r, r.tally)
 	return b
 }
 
@@ -78,6 +82,9 @@ func (b *Batch) check() error {
 		if i > 0 && rec.Ticket <= b.Records[i-1].Ticket {
 			return errors.New("its records are not in ascending order of ticket")
 		}
+	}
+	if b.Tally != nil {
+		return b.Tally.check(b.Admitted)
 	}
 	return nil
 }

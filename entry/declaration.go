@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -12,6 +13,7 @@ const (
 	configDomain  = "rollcall/config/v1\n"
 	maxComponents = 64
 	maxApprovers  = 16
+	maxUnchecked  = 16
 	// maxUnixTime is the last second of the year 9999, the last that RFC 3339 can write.
 	maxUnixTime = 253402300799
 )
@@ -40,13 +42,19 @@ type Declaration struct {
 
 	Models     []Component
 	Safeguards []Component // in the order in which they run
+	// Unchecked names the kinds of content that pass without being checked, such as "images", in ascending order.
+	Unchecked []string
+	// Evaluations are each about one of Models. See [Evaluation.Verify].
+	Evaluations []Evaluation
+	// Plan is nil if nothing is monitored. See [Plan.Verify].
+	Plan *Plan
 
 	// Config is the guard's effective configuration or, if ConfigHidden, its [ConfigDigest].
 	Config       []byte
 	ConfigHidden bool
 }
 
-// A Component is a model or a safeguard.
+// A Component is a model, a safeguard or a classifier.
 type Component struct {
 	Name    string  `json:"name"`
 	Binding Binding `json:"binding"`
@@ -100,20 +108,17 @@ func (d *Declaration) encode(w *writer) {
 	}
 	w.bool(d.Strict)
 	list(w, d.Approvers, w.key)
-	for _, components := range [][]Component{d.Models, d.Safeguards} {
-		list(w, components, func(c Component) {
-			w.text8(c.Name)
-			w.AddUint8(uint8(c.Binding))
-			w.hash(c.Digest)
-		})
-	}
+	list(w, d.Models, w.component)
+	list(w, d.Safeguards, w.component)
+	list(w, d.Unchecked, w.text8)
+	list(w, d.Evaluations, w.evaluation)
+	optional(w, d.Plan, w.plan)
 	w.bool(d.ConfigHidden)
 	w.bytes16(d.Config)
 }
 
 func decodeDeclaration(r *reader) Body {
 	milliseconds := func() time.Duration { return time.Duration(r.uint32()) * time.Millisecond }
-	component := func() Component { return Component{Name: r.text8(), Binding: Binding(r.uint8()), Digest: r.hash()} }
 	return &Declaration{
 		Service:        r.text8(),
 		Serial:         r.uint64(),
@@ -126,8 +131,11 @@ func decodeDeclaration(r *reader) Body {
 		Lifetime:       milliseconds(),
 		Strict:         r.bool(),
 		Approvers:      listOf(r, r.key),
-		Models:         listOf(r, component),
-		Safeguards:     listOf(r, component),
+		Models:         listOf(r, r.component),
+		Safeguards:     listOf(r, r.component),
+		Unchecked:      listOf(r, r.text8),
+		Evaluations:    listOf(r, r.evaluation),
+		Plan:           optionalOf(r, r.plan),
 		ConfigHidden:   r.bool(),
 		Config:         r.bytes16(),
 	}
@@ -152,7 +160,45 @@ func (d *Declaration) check() error {
 			return fmt.Errorf("the time limit %v must be whole milliseconds, from 1 ms to 49 days", limit)
 		}
 	}
-	return errors.Join(checkComponents(d.Models), checkComponents(d.Safeguards))
+	return errors.Join(checkComponents(d.Models), checkComponents(d.Safeguards),
+		checkNames("the unchecked kinds of content", d.Unchecked, maxUnchecked), d.checkEvaluations(), d.checkPlan())
+}
+
+func (d *Declaration) checkEvaluations() error {
+	if len(d.Evaluations) > MaxEvaluations {
+		return fmt.Errorf("%d evaluations are over the limit of %d", len(d.Evaluations), MaxEvaluations)
+	}
+	for _, e := range d.Evaluations {
+		if err := e.check(); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(d.Models, func(m Component) bool { return m.Digest == e.Model }) {
+			return fmt.Errorf("the evaluation %q is of the digest %v, which no declared model has", e.Name, e.Model)
+		}
+	}
+	return nil
+}
+
+func (d *Declaration) checkPlan() error {
+	if d.Plan == nil {
+		return nil
+	}
+	for _, name := range d.Plan.Models {
+		if !slices.ContainsFunc(d.Models, func(m Component) bool { return m.Name == name }) {
+			return fmt.Errorf("the monitoring plan names the model %.255q, which is not declared", name)
+		}
+	}
+	return d.Plan.check()
+}
+
+func (w *writer) component(c Component) {
+	w.text8(c.Name)
+	w.AddUint8(uint8(c.Binding))
+	w.hash(c.Digest)
+}
+
+func (r *reader) component() Component {
+	return Component{Name: r.text8(), Binding: Binding(r.uint8()), Digest: r.hash()}
 }
 
 func checkComponents(components []Component) error {

@@ -34,6 +34,11 @@ func TestRoundTrip(t *testing.T) {
 			Safeguards: []entry.Component{{"z", entry.Measured, hash("z")}, {"a", entry.Asserted, entry.Hash{}}},
 			Config:     bytes.Repeat([]byte{1}, 32), ConfigHidden: true,
 		},
+		&entry.Declaration{
+			Service: "s", Expiry: time.Unix(0, 0).UTC(), EnrolmentKey: enroller.Public, Window: 1, LongestRequest: time.Second, AnswerInterval: time.Second, Lifetime: time.Second,
+			Models: []entry.Component{{"model-1", entry.Asserted, hash("weights")}}, Unchecked: []string{"a", "b"}, Evaluations: []entry.Evaluation{newEvaluation()}, Plan: newPlan(),
+		},
+		&entry.Batch{Admitted: entry.MaxTickets, Tally: &entry.Tally{Through: entry.MaxTickets, Counted: 1 << 47, Unanswered: 1<<47 - 1, Yes: []uint64{1 << 47, 0}}},
 		&entry.Nonce{Random: hash("r"), Checkpoint: []byte("c")},
 		&entry.Enrolment{Declaration: hash("d"), Checkpoint: []byte("c"), Platform: "p", Evidence: []byte("e")},
 		&entry.Batch{Instance: hash("i"), Number: math.MaxUint64, Head: head, Admitted: entry.MaxTickets, Final: true, Records: []entry.Record{
@@ -168,6 +173,26 @@ func TestLimits(t *testing.T) {
 		"safeguards": {64, func(n int64) entry.Body {
 			return declaration(func(d *entry.Declaration) { d.Safeguards = slices.Repeat(component, int(n)) })
 		}, "limit of 64"},
+		"unchecked": {16, func(n int64) entry.Body {
+			return declaration(func(d *entry.Declaration) { d.Unchecked = strings.Split("abcdefghijklmnopq"[:n], "") })
+		}, "limit of 16"},
+		"evaluations": {entry.MaxEvaluations, func(n int64) entry.Body {
+			d := *sample.monitored.Body.(*entry.Declaration)
+			d.Evaluations = slices.Repeat(d.Evaluations, int(n))
+			return &d
+		}, "limit of 32"},
+		"questions": {entry.MaxQuestions, func(n int64) entry.Body {
+			return planned(func(p *entry.Plan) {
+				p.Questions = nil
+				for _, name := range strings.Split("abcdefghijklmnopq"[:n], "") {
+					p.Questions = append(p.Questions, entry.Question{Name: name, Text: "?"})
+				}
+			})
+		}, "1 to 16 questions"},
+		"question": {1024, func(n int64) entry.Body {
+			return planned(func(p *entry.Plan) { p.Questions[0].Text = strings.Repeat("?", int(n)) })
+		}, "1024 bytes"},
+		"tally": {entry.MaxQuestions, func(n int64) entry.Body { return &entry.Batch{Tally: &entry.Tally{Yes: make([]uint64, n)}} }, "1 to 16"},
 		"expiry": {253402300799, func(n int64) entry.Body {
 			return declaration(func(d *entry.Declaration) { d.Expiry = time.Unix(n, 0) })
 		}, "9999"},
@@ -195,12 +220,14 @@ func TestLimits(t *testing.T) {
 	_, err := entry.Parse(origin, newEnvelope(0x7f, make([]byte, entry.MaxSize-overhead+1), provider).leaf())
 	expectError(t, err, entry.ErrMalformed, "65536 bytes")
 
-	full := testkit.Must(entry.Sign(origin, batchOf(entry.MaxRecords), instance.Private))
-	if len(full.Leaf) > 16<<10 {
-		t.Errorf("a full batch has %d bytes", len(full.Leaf))
+	full := batchOf(entry.MaxRecords)
+	over := envelopeOf(testkit.Must(entry.Sign(origin, full, instance.Private)))
+	full.Tally = &entry.Tally{Yes: make([]uint64, entry.MaxQuestions)}
+	if size := len(testkit.Must(entry.Sign(origin, full, instance.Private)).Leaf); size > 16<<10 {
+		t.Errorf("a full batch has %d bytes", size)
 	}
-	over := envelopeOf(full)
-	over.body = append(patched(over.body, 87, u16(401)...), patched(over.body[len(over.body)-40:], 4, u16(800)...)...)
+	end := len(over.body) - 1 // of the records
+	over.body = slices.Concat(patched(over.body[:end], 87, u16(401)...), patched(over.body[end-40:], 4, u16(800)...))
 	_, err = entry.Parse(origin, over.leaf())
 	expectError(t, err, entry.ErrMalformed, "401 records")
 }

@@ -22,6 +22,7 @@ var (
 	enroller  = testkit.NewKey("enroller.example")
 	instance  = testkit.NewKey("instance.example")
 	regulator = testkit.NewKey("regulator.example")
+	auditor   = testkit.NewKey("auditor.example")
 
 	sample = newStory()
 )
@@ -34,6 +35,7 @@ type story struct {
 	declaration, enrolment, nonce, batch, standalone *entry.Entry
 	hidden, final, extended, unknown                 *entry.Entry
 	blob, attached, approval, release, revocation    *entry.Entry
+	monitored, tallied                               *entry.Entry
 	receipt                                          *entry.Receipt
 	bodies                                           map[string][]byte
 	proof, standaloneProof                           *entry.Proof
@@ -97,6 +99,12 @@ func newStory() *story {
 	s.revocation = add(&entry.Ruling{Revokes: true, From: 12, Reason: "stolen",
 		Subject: entry.Subject{Kind: entry.SubjectChip, Platform: "example", Chip: []byte{1, 2, 3}}}, nil, regulator.Private)
 
+	declaration.Serial, declaration.Models = 9, []entry.Component{{Name: "model-1", Binding: entry.Measured, Digest: hash("weights")}}
+	declaration.Unchecked, declaration.Evaluations, declaration.Plan = []string{"audio", "images"}, []entry.Evaluation{newEvaluation()}, newPlan()
+	s.monitored = add(&declaration, nil, provider.Private)
+	s.tallied = add(&entry.Batch{Instance: s.attached.ID, Head: s.log.Head(), Admitted: 30,
+		Tally: &entry.Tally{Through: 25, Counted: 20, Unanswered: 1, Yes: []uint64{3, 0}}}, nil, instance.Private)
+
 	include := func(index uint64) *entry.Inclusion {
 		return s.log.Inclusion(index, s.log.Head().Size, s.log.Checkpoint())
 	}
@@ -108,7 +116,27 @@ func newStory() *story {
 // entries are in the order of the log.
 func (s *story) entries() []*entry.Entry {
 	return []*entry.Entry{s.declaration, s.enrolment, s.nonce, s.batch, s.standalone, s.final, s.hidden, s.extended, s.unknown,
-		s.blob, s.attached, s.approval, s.release, s.revocation}
+		s.blob, s.attached, s.approval, s.release, s.revocation, s.monitored, s.tallied}
+}
+
+func newEvaluation() entry.Evaluation {
+	e := entry.Evaluation{Model: hash("weights"), Name: "refusals", Date: time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC), Result: "passed", Report: hash("report")}
+	if err := e.Sign(auditor.Private); err != nil {
+		panic(err)
+	}
+	return e
+}
+
+func newPlan() *entry.Plan {
+	p := &entry.Plan{
+		Service: "café", MinGroup: 10, Method: entry.MethodChat, Classifier: entry.Component{Name: "judge", Binding: entry.Measured, Digest: hash("judge")},
+		APIs: []string{"anthropic-messages", "openai-chat"}, Models: []string{"model-1"}, Outcomes: []entry.Outcome{entry.Served, entry.Flagged}, ReadsPrompt: true,
+		Questions: []entry.Question{{Name: "medical", Text: "Is it about health?"}, {Name: "lawsuit", Text: "Is it about a court case?"}},
+	}
+	if err := errors.Join(p.SignAsProvider(provider.Private), p.SignAsVerifier(regulator.Private)); err != nil {
+		panic(err)
+	}
+	return p
 }
 
 // An envelope encodes an entry a second way, and will sign what the package would not.

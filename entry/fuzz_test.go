@@ -35,10 +35,10 @@ func fuzzBody(f *testing.F, seeds ...*entry.Entry) {
 	})
 }
 
-func FuzzDeclaration(f *testing.F) { fuzzBody(f, sample.declaration, sample.hidden) }
+func FuzzDeclaration(f *testing.F) { fuzzBody(f, sample.declaration, sample.hidden, sample.monitored) }
 func FuzzNonce(f *testing.F)       { fuzzBody(f, sample.nonce) }
 func FuzzEnrolment(f *testing.F)   { fuzzBody(f, sample.enrolment, sample.attached) }
-func FuzzBatch(f *testing.F)       { fuzzBody(f, sample.batch, sample.final) }
+func FuzzBatch(f *testing.F)       { fuzzBody(f, sample.batch, sample.final, sample.tallied) }
 func FuzzBlob(f *testing.F)        { fuzzBody(f, sample.blob) }
 func FuzzRuling(f *testing.F)      { fuzzBody(f, sample.approval, sample.release, sample.revocation) }
 func FuzzStandalone(f *testing.F)  { fuzzBody(f, sample.standalone) }
@@ -48,10 +48,10 @@ func FuzzRecord(f *testing.F) {
 	one := batchOf(1)
 	one.Admitted = entry.MaxTickets
 	v := envelopeOf(testkit.Must(entry.Sign(origin, one, instance.Private)))
-	header := v.body[:len(v.body)-recordSize]
-	f.Add(v.body[len(header):])
+	header := v.body[:len(v.body)-recordSize-1]
+	f.Add(v.body[len(header):][:recordSize])
 	f.Fuzz(func(t *testing.T, record []byte) {
-		v.body = slices.Concat(header, record)
+		v.body = slices.Concat(header, record, []byte{0})
 		checkLeaf(t, v.leaf())
 	})
 }

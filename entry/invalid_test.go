@@ -51,11 +51,16 @@ func invalidEntries() []invalidCase {
 	body := func(e *entry.Entry, at int, with ...byte) []byte {
 		return edit(e, func(v *envelope) { v.body = patched(v.body, at, with...) })
 	}
+	monitored := func(old, with string) []byte {
+		return edit(sample.monitored, func(v *envelope) { v.body = bytes.Replace(v.body, []byte(old), []byte(with), 1) })
+	}
+	weights := hash("weights")
 	final := func(change func(*envelope)) []byte { return edit(sample.final, change) }
 	key := func(encoded []byte) []byte { return final(func(v *envelope) { v.keys[0] = encoded }) }
 	neutral := edwards25519.NewIdentityPoint().Bytes()
 	// Offsets into the bodies of the sample batch and declaration.
 	const admitted, isFinal, count, records = 80, 86, 87, 89
+	const through, counted, unanswered, questions = 90, 96, 102, 108
 	const expiry, enrolmentKey = 14, 22
 	window := enrolmentKey + 35 + 2 + len(sample.log.Policy.Marshal())
 
@@ -96,6 +101,12 @@ func invalidEntries() []invalidCase {
 		{"batch: kind 0", "malformed", body(sample.batch, records+6, 0), "kind unknown(0)"},
 		{"batch: kind 5", "malformed", body(sample.batch, records+6, 5), "kind unknown(5)"},
 		{"batch: outcome 6", "malformed", body(sample.batch, records+7, 6), "outcome unknown(6)"},
+		{"tally: a flag of 2", "malformed", body(sample.final, -1, 2), "flag of 2"},
+		{"tally: through a ticket that was not admitted", "malformed", body(sample.tallied, through+5, 31), "covers 31 tickets"},
+		{"tally: more answered than covered", "malformed", body(sample.tallied, counted+5, 26), "more exchanges"},
+		{"tally: more answered and unanswered than covered", "malformed", body(sample.tallied, unanswered+5, 6), "more exchanges"},
+		{"tally: more of yes than answered", "malformed", body(sample.tallied, -1, 21), "more answers of yes"},
+		{"tally: no question", "malformed", edit(sample.tallied, func(v *envelope) { v.body = append(v.body[:questions], 0) }), "0 questions"},
 		{"declaration: a control character in a name", "malformed", body(sample.declaration, 1, '\n'), "control characters"},
 		{"declaration: a name that is not UTF-8", "malformed", body(sample.declaration, 1, 0xff), "UTF-8"},
 		{"declaration: expiry in the year 10000", "malformed", body(sample.declaration, expiry, fromHex("0000003afff44180")...), "9999"},
@@ -105,6 +116,19 @@ func invalidEntries() []invalidCase {
 		{"declaration: longest request 0", "malformed", body(sample.declaration, window+4, 0, 0, 0, 0), "time limit"},
 		{"declaration: binding 3", "malformed", body(sample.declaration, window+19+len("\x07model-1"), 3), "binding 3"},
 		{"declaration: a hidden configuration of 16 bytes", "malformed", body(sample.declaration, -19, 1), "32-byte digest"},
+		{"declaration: unchecked kinds out of order", "malformed", monitored("\x05audio", "\x05video"), "ascending"},
+		{"declaration: an unchecked kind twice", "malformed", monitored("\x06images", "\x05audio"), "each once"},
+		{"evaluation: of a digest that no model has", "malformed", monitored(string(weights[:]), string(make([]byte, 32))), "no declared model"},
+		{"evaluation: dated after 9999", "malformed", monitored("refusals\x00", "refusals\x01"), "9999"},
+		{"evaluation: an empty result", "malformed", monitored("\x06passed", "\x00"), "result"},
+		{"plan: a minimum group of 1", "malformed", monitored("\x0a\x04chat", "\x01\x04chat"), "at least 2"},
+		{"plan: APIs out of order", "malformed", monitored("anthropic", "zanthropi"), "ascending"},
+		{"plan: a model that is not declared", "malformed", monitored("model-1", "model-2"), "not declared"},
+		{"plan: outcomes out of order", "malformed", monitored("model-1\x02\x01\x02", "model-1\x02\x02\x01"), "ascending"},
+		{"plan: outcome 6", "malformed", monitored("model-1\x02\x01\x02", "model-1\x02\x01\x06"), "known"},
+		{"plan: a classifier that reads nothing", "malformed", monitored("\x01\x00\x02\x07medical", "\x00\x00\x02\x07medical"), "must read"},
+		{"plan: two questions of one name", "malformed", monitored("lawsuit", "medical"), "two questions"},
+		{"plan: a question that is not UTF-8", "malformed", monitored("health", "healt\xff"), "UTF-8"},
 		{"ruling: registers out of order", "malformed", edit(sample.release, func(v *envelope) {
 			v.body = bytes.Replace(v.body, []byte("\x01a\x01\x01"), []byte("\x01c\x01\x01"), 1)
 		}), "ascending"},

@@ -40,7 +40,7 @@ func TestVectors(t *testing.T) {
 
 func vectors() object {
 	var keys, entries, parts []object
-	for _, k := range append([]testkit.Key{provider, enroller, instance, regulator, sample.log.Key}, sample.log.Witnesses...) {
+	for _, k := range append([]testkit.Key{provider, enroller, instance, regulator, auditor, sample.log.Key}, sample.log.Witnesses...) {
 		keys = append(keys, object{"name": k.Name, "seed": hexBytes(k.Private.Seed()), "public": k.Public})
 	}
 	for _, e := range sample.entries() {
@@ -94,6 +94,7 @@ func bodyFields(body entry.Body) object {
 			"log_policy_text": string(b.LogPolicy), "window": b.Window, "longest_request": b.LongestRequest.Milliseconds(),
 			"answer_interval": b.AnswerInterval.Milliseconds(), "lifetime": b.Lifetime.Milliseconds(), "strict": b.Strict, "approvers": b.Approvers,
 			"models": componentFields(b.Models), "safeguards": componentFields(b.Safeguards), "config_hidden": b.ConfigHidden, "config": hexBytes(b.Config),
+			"unchecked_text": b.Unchecked, "evaluations": evaluationFields(b.Evaluations), "plan": planFields(b.Plan),
 		}
 	case *entry.Nonce:
 		return object{"random": entry.Hash(b.Random), "checkpoint_text": string(b.Checkpoint)}
@@ -114,7 +115,11 @@ func bodyFields(body entry.Body) object {
 		for _, r := range b.Records {
 			records = append(records, recordFields(r))
 		}
-		return object{"instance": b.Instance, "number": b.Number, "head": b.Head, "admitted": b.Admitted, "final": b.Final, "records": records}
+		var tally any
+		if t := b.Tally; t != nil {
+			tally = object{"through": t.Through, "counted": t.Counted, "unanswered": t.Unanswered, "yes": t.Yes}
+		}
+		return object{"instance": b.Instance, "number": b.Number, "head": b.Head, "admitted": b.Admitted, "final": b.Final, "records": records, "tally": tally}
 	case *entry.Standalone:
 		return object{"service_text": b.Service, "system_text": b.System, "platform_text": b.Platform, "evidence": hexBytes(b.Evidence)}
 	}
@@ -126,6 +131,34 @@ func componentFields(components []entry.Component) (list []object) {
 		list = append(list, object{"name_text": c.Name, "binding": uint8(c.Binding), "digest": c.Digest})
 	}
 	return list
+}
+
+func evaluationFields(evaluations []entry.Evaluation) (list []object) {
+	for _, e := range evaluations {
+		list = append(list, object{"auditor": e.Auditor, "model": e.Model, "name_text": e.Name, "date": e.Date.Unix() / 86400,
+			"result_text": e.Result, "report": e.Report, "signature": hexBytes(e.Signature)})
+	}
+	return list
+}
+
+func planFields(p *entry.Plan) any {
+	if p == nil {
+		return nil
+	}
+	var outcomes []int
+	for _, o := range p.Outcomes {
+		outcomes = append(outcomes, int(o))
+	}
+	var questions []object
+	for _, q := range p.Questions {
+		questions = append(questions, object{"name_text": q.Name, "question_text": q.Text})
+	}
+	consent := func(c *entry.Consent) object { return object{"key": c.Key, "signature": hexBytes(c.Signature)} }
+	return object{
+		"service_text": p.Service, "minimum_group": p.MinGroup, "method_text": p.Method, "classifier": componentFields([]entry.Component{p.Classifier})[0],
+		"apis_text": p.APIs, "models_text": p.Models, "outcomes": outcomes, "reads_prompt": p.ReadsPrompt, "reads_reply": p.ReadsReply,
+		"questions": questions, "digest": p.Digest(), "provider": consent(p.Provider), "verifier": consent(p.Verifier),
+	}
 }
 
 func recordFields(r entry.Record) object {

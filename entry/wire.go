@@ -157,6 +157,37 @@ func listOf[T any](r *reader, read func() T) (items []T) {
 	return items
 }
 
+// optional writes whether there is an item, and then the item.
+func optional[T any](w *writer, item *T, write func(T)) {
+	w.bool(item != nil)
+	if item != nil {
+		write(*item)
+	}
+}
+
+func optionalOf[T any](r *reader, read func() T) *T {
+	if !r.bool() {
+		return nil
+	}
+	return new(read())
+}
+
+// checkNames checks a set of names, which has one encoding only if it is in order.
+func checkNames(what string, names []string, limit int) error {
+	if len(names) > limit {
+		return fmt.Errorf("%s are %d, over the limit of %d", what, len(names), limit)
+	}
+	for i, name := range names {
+		if err := CheckName(name); err != nil {
+			return err
+		}
+		if i > 0 && name <= names[i-1] {
+			return fmt.Errorf("%s must be in ascending order, each once", what)
+		}
+	}
+	return nil
+}
+
 // CheckName refuses what cannot name a service, model, safeguard or platform: a name is 1 to 255 bytes of UTF-8
 // without control characters. The set is fixed here, not taken from Unicode tables, so that it never changes.
 func CheckName(name string) error {

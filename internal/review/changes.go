@@ -134,12 +134,21 @@ func declarationLines(d *entry.Declaration) fields {
 	}
 	for name, components := range map[string][]entry.Component{"model": d.Models, "safeguard": d.Safeguards} {
 		for _, c := range components {
-			text := fmt.Sprintf("%q (%v)", c.Name, c.Binding)
-			if c.Digest != (entry.Hash{}) {
-				text += " with digest " + c.Digest.String()
-			}
-			f.add(name, text)
+			f.add(name, componentText(c))
 		}
+	}
+	for _, kind := range d.Unchecked {
+		f.add("unchecked", strconv.Quote(kind))
+	}
+	for _, e := range d.Evaluations {
+		text := fmt.Sprintf("%q of digest %v on %s by key %v: %q", e.Name, e.Model, e.Date.Format(time.DateOnly), e.Auditor, e.Result)
+		if e.Report != (entry.Hash{}) {
+			text += ", report " + e.Report.String()
+		}
+		f.add("evaluation", text)
+	}
+	if d.Plan != nil {
+		f.addPlan(d.Plan)
 	}
 	switch config := jsontext.Value(d.Config); {
 	case d.ConfigHidden:
@@ -150,6 +159,41 @@ func declarationLines(d *entry.Declaration) fields {
 		flatten("config", config, 0, f.add)
 	}
 	return f
+}
+
+func componentText(c entry.Component) string {
+	text := fmt.Sprintf("%q (%v)", c.Name, c.Binding)
+	if c.Digest != (entry.Hash{}) {
+		text += " with digest " + c.Digest.String()
+	}
+	return text
+}
+
+func (f fields) addPlan(p *entry.Plan) {
+	scope := func(name string, n int, list any) {
+		if n == 0 {
+			f.add(name, "all")
+		} else {
+			f.add(name, fmt.Sprintf("%q", list))
+		}
+	}
+	f.add("plan.service", strconv.Quote(p.Service))
+	f.add("plan.minimum_group", p.MinGroup)
+	f.add("plan.method", strconv.Quote(p.Method))
+	f.add("plan.classifier", componentText(p.Classifier))
+	scope("plan.apis", len(p.APIs), p.APIs)
+	scope("plan.models", len(p.Models), p.Models)
+	scope("plan.outcomes", len(p.Outcomes), p.Outcomes)
+	f.add("plan.reads_prompt", p.ReadsPrompt)
+	f.add("plan.reads_reply", p.ReadsReply)
+	for _, q := range p.Questions {
+		f.add("plan.question", fmt.Sprintf("%q: %q", q.Name, q.Text))
+	}
+	for name, consent := range map[string]*entry.Consent{"plan.provider_key": p.Provider, "plan.verifier_key": p.Verifier} {
+		if consent != nil {
+			f.add(name, consent.Key)
+		}
+	}
 }
 
 // maxDepth is deeper than any configuration of a guard. What lies below it is shown as it is.

@@ -28,39 +28,56 @@ func withConfig(config string) *entry.Entry {
 	return declare(func(d *entry.Declaration) { d.Config = []byte(config) })
 }
 
+// eachChange calls try while each value under v in turn is changed.
+func eachChange(path string, v reflect.Value, try func(path string)) {
+	old := reflect.New(v.Type()).Elem()
+	old.Set(v)
+	switch date, isTime := v.Interface().(time.Time); {
+	case isTime:
+		v.Set(reflect.ValueOf(date.AddDate(0, 0, 1)))
+	case v.CanUint():
+		v.SetUint(v.Uint() + 1)
+	case v.CanInt():
+		v.SetInt(v.Int() + 1)
+	case v.Kind() == reflect.Bool:
+		v.SetBool(!v.Bool())
+	case v.Kind() == reflect.String:
+		v.SetString(v.String() + "x")
+	case v.Kind() == reflect.Pointer:
+		eachChange(path, v.Elem(), try)
+		return
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			eachChange(path+"."+v.Type().Field(i).Name, v.Field(i), try)
+		}
+		return
+	default:
+		eachChange(path, v.Index(0), try)
+		return
+	}
+	try(path)
+	v.Set(old)
+}
+
 // A field that is added to declarations fails this test until it is shown.
 func TestEveryFieldIsShown(t *testing.T) {
-	before := withConfig(strings.Repeat("x", 32))
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[entry.Declaration]()) {
-		if field.Name == "Service" {
-			continue // Only declarations of one service are compared.
-		}
-		d := *before.Body.(*entry.Declaration)
-		switch v := reflect.ValueOf(&d).Elem().FieldByIndex(field.Index).Addr().Interface().(type) {
-		case *uint64:
-			*v++
-		case *uint32:
-			*v++
-		case *bool:
-			*v = !*v
-		case *time.Time:
-			*v = v.Add(time.Second)
-		case *time.Duration:
-			*v += time.Millisecond
-		case *[]byte:
-			*v = (*v)[:len(*v)-1]
-		case *entry.PublicKey:
-			*v = testkit.Verifier.Public
-		case *[]entry.PublicKey:
-			*v = append(*v, testkit.Verifier.Public)
-		case *[]entry.Component:
-			*v = slices.Clone(*v)
-			(*v)[0].Digest[0]++
-		}
-		if EntryChanges(before, testkit.Sign(&d, provider.Key)) == nil {
-			t.Errorf("a change of %s is not shown", field.Name)
-		}
+	full := func() *entry.Entry {
+		return declare(func(d *entry.Declaration) {
+			d.Config, d.Approvers, d.Unchecked = bytes.Repeat([]byte("x"), 32), []entry.PublicKey{testkit.Verifier.Public}, []string{"images"}
+			d.Models = []entry.Component{{Name: "model", Binding: entry.Asserted, Digest: entry.Hash{1}}}
+			d.Evaluations = []entry.Evaluation{testkit.Auditor.Evaluation("refusals", entry.Hash{1})}
+			d.Plan = provider.Plan(func(p *entry.Plan) {
+				p.APIs, p.Models, p.Outcomes = []string{"openai-chat"}, []string{"model"}, []entry.Outcome{entry.Served}
+			})
+		})
 	}
+	before, after := full(), full()
+	eachChange("", reflect.ValueOf(after.Body), func(path string) {
+		// Only declarations of one service are compared, and signatures are checked instead of shown.
+		if EntryChanges(before, after) == nil && path != ".Service" && !strings.HasSuffix(path, ".Signature") {
+			t.Errorf("a change of %s is not shown", path)
+		}
+	})
 	extended := testkit.Must(entry.SignExtended(testkit.Origin, before.Body, []entry.Extension{{ID: 1, Data: []byte("x")}}, provider.Key.Private))
 	if EntryChanges(before, extended) == nil || EntryChanges(before, testkit.Sign(before.Body, testkit.Verifier)) == nil {
 		t.Error("an extension or another signer is not shown")

@@ -6,16 +6,16 @@ grace: 15s
 logging_delay: 1s
 allow_simulated: true
 verifiers:
-  - verifier-1.example+e1bb5b07+AYTR+mUPEeY97Q1X5KtOqOEu33QuzQleSuOKdpxx9rjs
-  - verifier-2.example+eeb4ac4e+AVsJIOhlX0J+sJv57JFEEa4wv1rMM5SlvZY0mshdU3sX
+  - verifier-1.example+6d6e4d98+AdmjnCDX6sUpUj0ghtFKVMYIEuKjXmR5JuazUFxx8m3V
+  - verifier-2.example+6190e5d0+Abc0UQVHIM9EuyNsWjyizHfPS3qMZ5gKYyV6iAcOi2YM
 rulings:
-  - verifier-1.example+e1bb5b07+AYTR+mUPEeY97Q1X5KtOqOEu33QuzQleSuOKdpxx9rjs
+  - verifier-1.example+6d6e4d98+AdmjnCDX6sUpUj0ghtFKVMYIEuKjXmR5JuazUFxx8m3V
 services:
   - name: chat.example
     providers:
-      - provider.example+52a132ee+AU85R3OCj5Tyzgy2ooxRymJFT13Ti2+M+OiLLOEdQFXI
+      - provider.example+26858d6d+AZV+avh1+2pixHMUtT7X6ewjl1bi6FRX98gJmbMxDFCD
     declarations:
-      - 3f4a8741243cca8414c3953152cb9715e464e8905b46f11db84d7565c942a171
+      - b8289eba75874f6cd5f1e3759ad92d92e5f7f22f8b71c60d61ffcb6215592d22
     measurements:
       - release: local
         platform: simulated
