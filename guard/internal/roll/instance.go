@@ -23,6 +23,7 @@ type instance struct {
 	// waiting are ended tickets that are in no batch yet, and sealBy is when they must be.
 	waiting []*Ticket
 	sealBy  time.Time
+	tallier tallier
 
 	batches           uint64
 	unverifiedBatches int
@@ -68,7 +69,7 @@ func (r *Roll) signBatch(inst *instance, final bool) {
 	slices.SortFunc(tickets, func(a, b *Ticket) int { return cmp.Compare(a.record.Ticket, b.record.Ticket) })
 
 	// The head was verified before the lock was taken, so the count is read after it.
-	batch := &entry.Batch{Instance: inst.id, Number: inst.batches, Head: r.newest.Head, Admitted: inst.issued, Final: final}
+	batch := &entry.Batch{Instance: inst.id, Number: inst.batches, Head: r.newest.Head, Admitted: inst.issued, Final: final, Tally: inst.tallier.released}
 	for _, t := range tickets {
 		batch.Records = append(batch.Records, t.record)
 	}

@@ -20,6 +20,7 @@ type Ticket struct {
 	roll     *Roll
 	instance *instance
 	record   entry.Record
+	observed observation // its holder's, until Finish
 	finished atomic.Bool
 	logged   chan struct{}
 }
@@ -72,6 +73,10 @@ func (t *Ticket) Finish(outcome entry.Outcome, parts []entry.Part) (*entry.Recei
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t.record = record
+	if plan := r.declared.Plan; plan != nil {
+		inst.tallier.add(plan, record.Ticket, t.observed)
+		t.observed = observation{}
+	}
 	inst.ended++
 	inst.waiting = append(inst.waiting, t)
 	if n := len(inst.waiting); n == 1 || n >= r.batchSize() || inst.closing {
