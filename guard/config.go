@@ -19,6 +19,8 @@ import (
 	"github.com/rollcall-log/rollcall/policy"
 )
 
+const day = 24 * time.Hour
+
 // A Config is a guard's configuration file. Its exported fields say where things are, and are not declared.
 // All that decides what the guard checks is declared, and cannot be changed after loading.
 type Config struct {
@@ -34,12 +36,12 @@ type Config struct {
 	// Collateral names the folder of the vendor's files that go with each enrolment. It may be empty.
 	Collateral string
 
+	operation
 	files files
 	named namedFiles
 	// bundled, if set, stands in for the Collateral folder.
 	bundled      *collateral
 	upstream     *url.URL
-	drain        time.Duration
 	log          *policy.Log
 	origin       string
 	enrolmentKey *keyfile.Key
@@ -63,14 +65,13 @@ func LoadConfig(path string) (*Config, error) {
 
 // parseConfig reads the given files, if there are any, in place of those that the text names.
 func parseConfig(path string, text []byte, given *files, named namedFiles) (*Config, error) {
-	doc, err := yamlfile.Parse(path, text, "service", "log_policy", "enrolment_key", "declaration", "ingest", "listen", "tee",
+	doc, err := yamlfile.Parse(path, text, slices.Concat([]string{"service", "log_policy", "enrolment_key", "declaration", "ingest", "listen", "tee",
 		"upstream", "model", "safeguards", "window", "longest_request", "answer_interval", "lifetime", "strict",
-		"hide_configuration", "max_request_bytes", "max_response_bytes", "receipt_retention", "max_receipts", "drain",
-		"collateral", "gpu_helper", "wait_for_approval", "upstream_via")
+		"hide_configuration", "max_request_bytes", "max_response_bytes", "receipt_retention", "max_receipts",
+		"collateral", "gpu_helper", "wait_for_approval", "upstream_via"}, operationKeys)...)
 	if err != nil {
 		return nil, err
 	}
-	const day = 24 * time.Hour
 	c := &Config{
 		Listen:      cmp.Or(address(doc.Get("listen"), socket.CheckListen), "127.0.0.1:8000"),
 		Ingest:      address(doc.Need("ingest"), socket.CheckDial),
@@ -80,7 +81,6 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 		files:       files{doc.Need("log_policy").Path(), doc.Need("enrolment_key").Path(), doc.Need("declaration").Path()},
 		named:       named,
 		upstream:    upstreamURL(doc.Need("upstream")),
-		drain:       doc.Get("drain").Duration(30*time.Second, 100*time.Millisecond, day),
 		gpuHelper:   doc.Get("gpu_helper").Text(),
 		declaration: entry.Declaration{
 			Service:        name(doc.Need("service")),
@@ -103,6 +103,7 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 	}
 	c.files = *cmp.Or(given, &c.files)
 	c.DeclarationFile = c.files.declaration
+	c.loadOperation(doc)
 	c.loadSafeguards(doc.Need("safeguards"))
 	if helper := doc.Get("gpu_helper"); helper.Present() && !helperName.MatchString(c.gpuHelper) {
 		helper.Fail("must be the bare name of a program in the enclave's helper folder: lowercase letters, digits, - and _")
