@@ -23,6 +23,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/proxy"
 	"github.com/rollcall-log/rollcall/guard/internal/roll"
+	"github.com/rollcall-log/rollcall/internal/socket"
 	rollcallv1 "github.com/rollcall-log/rollcall/proto/rollcall/v1"
 )
 
@@ -43,8 +44,11 @@ type Environment struct {
 	Entropy io.Reader
 	// Ingest leads to the log.
 	Ingest grpc.ClientConnInterface
-	// Upstream leads to the model. It defaults to direct connections.
-	Upstream http.RoundTripper
+	// Dial connects to HOST:PORT or vsock:CID:PORT, for the model and the safeguards. It defaults to the machine's
+	// own network.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+	// Helpers is the folder of the programs that a configuration may name. It must be part of the measured image.
+	Helpers string
 	// Logger defaults to [slog.Default]. It never sees prompts, replies, salts or keys.
 	Logger *slog.Logger
 }
@@ -72,13 +76,15 @@ func New(config *Config, d *Declared, env Environment) (*Guard, error) {
 	if env.Entropy == nil {
 		env.Entropy = rand.Reader
 	}
+	if env.Dial == nil {
+		env.Dial = socket.System().Dial
+	}
 	r, err := roll.New(roll.Config{Declaration: d.Entry, EnrolmentKey: config.enrolmentKey.Private, TEE: env.TEE,
 		Attachments: config.attachments(env, logger), Go: func(f func()) { go f() }, Entropy: env.Entropy, Logger: logger})
 	if err != nil {
 		return nil, err
 	}
-	handler, err := proxy.New(proxy.Options{Config: config.proxy, Declaration: d.Entry.Body.(*entry.Declaration),
-		Upstream: config.upstream, Transport: env.Upstream, Roll: tickets{r}, Logger: logger})
+	handler, err := config.newHandler(d.Entry.Body.(*entry.Declaration), env, tickets{r}, logger)
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +97,7 @@ func New(config *Config, d *Declared, env Environment) (*Guard, error) {
 	}, nil
 }
 
+// tickets hands out the roll's own tickets, with all their methods.
 type tickets struct{ *roll.Roll }
 
 func (t tickets) Admit() (proxy.Ticket, error) {

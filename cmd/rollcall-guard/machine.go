@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -9,18 +8,14 @@ import (
 	"fmt"
 	"io"
 	mathrand "math/rand/v2"
-	"net"
-	"net/http"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/evidence/nitro/nsm"
 	"github.com/rollcall-log/rollcall/evidence/simulated"
 	"github.com/rollcall-log/rollcall/evidence/tsm"
 	"github.com/rollcall-log/rollcall/guard"
-	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
 // A tee that is also an [io.Reader] has entropy of its own.
@@ -97,12 +92,4 @@ func (m *mixer) Read(p []byte) (int, error) {
 	defer m.mu.Unlock()
 	_, _ = m.stream.Read(mask) // It never fails.
 	return subtle.XORBytes(p, p[:n], mask), err
-}
-
-// transportVia dials one address whatever the URL, which still gives the Host header and the name in a certificate.
-func transportVia(network socket.Network, address string) http.RoundTripper {
-	return &http.Transport{
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return network.Dial(ctx, address) },
-		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 64 << 10,
-	}
 }

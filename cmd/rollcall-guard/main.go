@@ -144,12 +144,10 @@ func (m machine) serve(ctx context.Context, config *guard.Config, declared *guar
 		return m.fail(exitUsage, err)
 	}
 	defer conn.Close()
-	env := guard.Environment{TEE: t, GPUEvidence: guard.GPUHelpers(m.helpers), Ingest: conn, Logger: slog.New(slog.NewTextHandler(m.stderr, nil))}
+	env := guard.Environment{TEE: t, GPUEvidence: guard.GPUHelpers(m.helpers), Helpers: m.helpers, Ingest: conn, Dial: m.network.Dial,
+		Logger: slog.New(slog.NewTextHandler(m.stderr, nil))}
 	if entropy, ok := t.(io.Reader); ok {
 		env.Entropy = entropy
-	}
-	if config.UpstreamVia != "" {
-		env.Upstream = transportVia(m.network, config.UpstreamVia)
 	}
 	g, err := guard.New(config, declared, env)
 	if err != nil {
