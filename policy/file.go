@@ -20,7 +20,7 @@ const (
 // the line. Paths in the file are relative to its folder.
 func Load(path string) (*Policy, error) {
 	doc, err := yamlfile.Load(path, "log", "verifiers", "services", "grace", "logging_delay", "allow_simulated",
-		"rulings", "platforms", "chips", "firmware", "patching_grace", "test_roots")
+		"rulings", "auditors", "plan_verifiers", "platforms", "chips", "firmware", "patching_grace", "test_roots")
 	if err != nil {
 		return nil, err
 	}
@@ -31,6 +31,8 @@ func Load(path string) (*Policy, error) {
 		Ingest:         log.Get("ingest").Address(""),
 		Verifiers:      rangedList(doc.Get("verifiers"), "key", signerKey),
 		Rulers:         rangedList(doc.Get("rulings"), "key", signerKey),
+		Auditors:       rangedList(doc.Get("auditors"), "key", signerKey),
+		PlanVerifiers:  rangedList(doc.Get("plan_verifiers"), "key", signerKey),
 		Grace:          doc.Get("grace").Duration(defaultGrace, time.Second, longestGrace),
 		LoggingDelay:   doc.Get("logging_delay").Duration(defaultLoggingDelay, time.Millisecond, longestGrace),
 		AllowSimulated: doc.Get("allow_simulated").Bool(),
@@ -79,12 +81,13 @@ func (p *Policy) loadLog(v yamlfile.Value) *Log {
 }
 
 func (p *Policy) loadService(v yamlfile.Value) *Service {
-	v.Keys("name", "providers", "declarations", "measurements", "standalone_measurements", "loss_budget")
+	v.Keys("name", "providers", "declarations", "measurements", "standalone_measurements", "require", "loss_budget")
 	s := &Service{
 		Name:                   v.Need("name").Text(),
 		Providers:              rangedList(v.Need("providers"), "key", signerKey),
 		Measurements:           measurements(v.Get("measurements")),
 		StandaloneMeasurements: measurements(v.Get("standalone_measurements")),
+		Requirements:           p.loadRequirements(v),
 		LossBudget:             v.Get("loss_budget").Uint(0, 0, math.MaxInt64),
 	}
 	v.Get("name").Check(entry.CheckName(s.Name))

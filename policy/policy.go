@@ -24,6 +24,8 @@ type Policy struct {
 	// Rulers are the verifiers whose approvals and revocations count.
 	Rulers   []Ranged[entry.PublicKey]
 	Services []*Service
+	// Auditors are the keys whose evaluations count, and PlanVerifiers those whose monitoring plans are trusted.
+	Auditors, PlanVerifiers []Ranged[entry.PublicKey]
 
 	// Grace is how long an instance has to answer an epoch and log the records that its answer counts.
 	Grace time.Duration
@@ -54,6 +56,8 @@ type Service struct {
 	// Measurements are approved as guards, and StandaloneMeasurements for imported attestations alone.
 	Measurements           []Ranged[Measurement]
 	StandaloneMeasurements []Ranged[Measurement]
+	// Requirements must all be met by the declaration of an enrolment in their range.
+	Requirements []Ranged[Requirement]
 	// LossBudget is how many unaccounted requests an audit tolerates before it fails.
 	LossBudget uint64
 }
@@ -125,12 +129,15 @@ func (p *Policy) Digest() entry.Hash {
 	for _, l := range p.Logs {
 		line("log %q %d %d", l.Value.Marshal(), l.From, l.Until)
 	}
-	for _, v := range p.Verifiers {
-		line("verifier %v %d %d", v.Value, v.From, v.Until)
+	keys := func(label string, list []Ranged[entry.PublicKey]) {
+		for _, k := range list {
+			line("%s %v %d %d", label, k.Value, k.From, k.Until)
+		}
 	}
-	for _, r := range p.Rulers {
-		line("ruler %v %d %d", r.Value, r.From, r.Until)
-	}
+	keys("verifier", p.Verifiers)
+	keys("ruler", p.Rulers)
+	keys("auditor", p.Auditors)
+	keys("plan-verifier", p.PlanVerifiers)
 	line("hardware %d %v", p.PatchingGrace, p.TestRoots)
 	for _, name := range p.Platforms {
 		line("platform %q %d %d", name.Value, name.From, name.Until)
@@ -154,8 +161,10 @@ func (p *Policy) Digest() entry.Hash {
 	}
 	for _, s := range p.Services {
 		line("service %q %t %d", s.Name, s.AnyDeclaration, s.LossBudget)
-		for _, k := range s.Providers {
-			line("provider %v %d %d", k.Value, k.From, k.Until)
+		keys("provider", s.Providers)
+		for _, r := range s.Requirements {
+			line("require %t %q %t %q %d %d %d", r.Value.MeasuredModels, r.Value.Evaluations, r.Value.LimitUnchecked, r.Value.Unchecked,
+				r.Value.Monitoring, r.From, r.Until)
 		}
 		for _, d := range s.Declarations {
 			line("declaration %v %d %d", d.Value, d.From, d.Until)

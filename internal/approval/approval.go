@@ -98,7 +98,7 @@ func Enrolment(p *policy.Policy, declaration, enrolment Logged, blobs Blobs) (Re
 	if err != nil {
 		return r, fmt.Errorf("the declared log policy is not acceptable: %w", err)
 	}
-	return r, nil
+	return r, Declaration(p, declaration, enrolment.Index)
 }
 
 // Stale returns an error if an enrolment's checkpoint is too old for log time at the enrolment's index.

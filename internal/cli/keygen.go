@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 )
 
-var keyRoles = []string{"log", "witness", "provider", "enrolment", "verifier"}
+var keyRoles = []string{"log", "witness", "provider", "enrolment", "verifier", "auditor"}
 
 func keygenCommand(out *output) *cobra.Command {
 	var file string
