@@ -66,6 +66,17 @@ func (p *Plan) Covers(api, model string, outcome Outcome) bool {
 
 func admits[T comparable](scope []T, v T) bool { return len(scope) == 0 || slices.Contains(scope, v) }
 
+// Reads names what the classifier reads: "prompt", "reply" or both.
+func (p *Plan) Reads() (parts []string) {
+	if p.ReadsPrompt {
+		parts = append(parts, "prompt")
+	}
+	if p.ReadsReply {
+		parts = append(parts, "reply")
+	}
+	return parts
+}
+
 // Digest identifies all of the plan but its signatures.
 func (p *Plan) Digest() Hash {
 	var w writer
