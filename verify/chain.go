@@ -11,8 +11,14 @@ import (
 
 // A chain leads from a receipt to a declaration, all of it authentic and in the log. Approval is still to come.
 type chain struct {
-	checkpoint                    *policy.Checkpoint
-	batch, enrolment, declaration approval.Logged
+	instance
+	batch approval.Logged
+}
+
+// An instance is the part of a chain that all of one guard's receipts share.
+type instance struct {
+	checkpoint             *policy.Checkpoint
+	enrolment, declaration approval.Logged
 	// blobs are those that came before the enrolment.
 	blobs   approval.Blobs
 	rulings []approval.Logged
@@ -34,21 +40,13 @@ func checkChain(p *policy.Policy, proof *entry.Proof) (*chain, error) {
 	if c.batch, err = logged(p, c.checkpoint, proof.Batch, Batch, entry.TypeBatch); err != nil {
 		return nil, err
 	}
-	if c.enrolment, err = logged(p, c.checkpoint, proof.Enrolment, Enrolment, entry.TypeEnrolment); err != nil {
-		return nil, err
-	}
-	if c.declaration, err = logged(p, c.checkpoint, proof.Declaration, Declaration, entry.TypeDeclaration); err != nil {
-		return nil, err
-	}
-	if err := c.addAttachments(p, proof); err != nil {
+	if err := c.read(p, proof); err != nil {
 		return nil, err
 	}
 
 	// The audit ignores a reference that does not point backwards, so a user must not accept one.
 	batch, key := c.batch.Body.(*entry.Batch), c.enrolment.Signers[0]
 	switch {
-	case !approval.Belongs(c.enrolment.Entry, c.declaration.Entry) || c.enrolment.Index < c.declaration.Index:
-		return nil, failed(Enrolment, "it was not made under the proof's declaration")
 	case batch.Instance != c.enrolment.ID || c.batch.Signers[0] != key || c.batch.Index < c.enrolment.Index:
 		return nil, failed(Batch, "it does not come from the instance of the proof's enrolment")
 	case receipt.Instance != c.enrolment.ID:
@@ -73,7 +71,24 @@ func checkChain(p *policy.Policy, proof *entry.Proof) (*chain, error) {
 	return c, nil
 }
 
-func (c *chain) addAttachments(p *policy.Policy, proof *entry.Proof) error {
+// read takes all but the batch from a proof under c.checkpoint.
+func (c *instance) read(p *policy.Policy, proof *entry.Proof) (err error) {
+	if c.enrolment, err = logged(p, c.checkpoint, proof.Enrolment, Enrolment, entry.TypeEnrolment); err != nil {
+		return err
+	}
+	if c.declaration, err = logged(p, c.checkpoint, proof.Declaration, Declaration, entry.TypeDeclaration); err != nil {
+		return err
+	}
+	if err := c.addAttachments(p, proof); err != nil {
+		return err
+	}
+	if !approval.Belongs(c.enrolment.Entry, c.declaration.Entry) || c.enrolment.Index < c.declaration.Index {
+		return failed(Enrolment, "it was not made under the proof's declaration")
+	}
+	return nil
+}
+
+func (c *instance) addAttachments(p *policy.Policy, proof *entry.Proof) error {
 	c.blobs = approval.Blobs{}
 	for _, in := range proof.Blobs {
 		e, err := logged(p, c.checkpoint, in, Blob, entry.TypeBlob)

@@ -88,12 +88,24 @@ const (
 )
 
 func lookUp(ctx context.Context, location string, r *entry.Receipt) (*entry.Proof, error) {
+	data, err := askLookup(ctx, location, maxLookupSize, r.Instance.String(), strconv.FormatUint(r.Record.Ticket, 10))
+	if err != nil {
+		return nil, err
+	}
+	proof, err := entry.ParseProof(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: its lookup answered with something other than a proof: %w", log.ErrUnreachable, err)
+	}
+	return proof, nil
+}
+
+func askLookup(ctx context.Context, location string, limit int64, subject ...string) ([]byte, error) {
 	if !strings.Contains(location, "://") {
 		return nil, errNoLookup
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	target, err := url.JoinPath(location, "proof", r.Instance.String(), strconv.FormatUint(r.Record.Ticket, 10))
+	target, err := url.JoinPath(location, append([]string{"proof"}, subject...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -116,13 +128,9 @@ func lookUp(ctx context.Context, location string, r *entry.Receipt) (*entry.Proo
 	default:
 		return nil, fmt.Errorf("%w: its lookup answered with status %d", log.ErrUnreachable, resp.StatusCode)
 	}
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxLookupSize))
+	data, err := io.ReadAll(io.LimitReader(resp.Body, limit))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", log.ErrUnreachable, err)
 	}
-	proof, err := entry.ParseProof(data)
-	if err != nil {
-		return nil, fmt.Errorf("%w: its lookup answered with something other than a proof: %w", log.ErrUnreachable, err)
-	}
-	return proof, nil
+	return data, nil
 }

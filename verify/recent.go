@@ -20,6 +20,7 @@ type Recent struct {
 	policy     *policy.Policy
 	checkpoint *policy.Checkpoint
 	tree       *log.Tree
+	cursor     scan.Cursor
 	rulings    approval.Rulings
 	// logTime is as the audit reckons it, at the entry being read.
 	logTime    time.Time
@@ -35,20 +36,44 @@ type firstLogged struct {
 
 // ReadRecent reads the whole log at a URL or in a folder. The result can check many proofs.
 func ReadRecent(ctx context.Context, p *policy.Policy, location string) (*Recent, error) {
-	source, err := log.NewSource(location)
-	if err != nil {
+	r := newRecent(p)
+	if err := r.advance(ctx, location); err != nil {
 		return nil, err
-	}
-	s, err := newSearcher(ctx, p, source)
-	if err != nil {
-		return nil, err
-	}
-	r := &Recent{policy: p, checkpoint: s.checkpoint, tree: s.tree, rulings: approval.Rulings{}, enrolments: map[entry.Hash]firstLogged{}}
-	unreadable, err := scan.Entries(ctx, p.Origin, s.tree, r.add, entry.TypeRuling, entry.TypeNonce, entry.TypeEnrolment)
-	if err = cmp.Or(err, unreadable); err != nil {
-		return nil, aboutTiles(err)
 	}
 	return r, nil
+}
+
+func newRecent(p *policy.Policy) *Recent {
+	return &Recent{policy: p, rulings: approval.Rulings{}, enrolments: map[entry.Hash]firstLogged{}}
+}
+
+// advance reads what the log has gained. After a failure, r is fit only to advance again.
+func (r *Recent) advance(ctx context.Context, location string) error {
+	s, err := openLog(ctx, r.policy, location)
+	if err != nil {
+		return err
+	}
+	if before := r.checkpoint; before != nil {
+		if s.checkpoint.Size < before.Size {
+			return fmt.Errorf("%w: it serves a checkpoint of size %d, after one of size %d", log.ErrUnreachable, s.checkpoint.Size, before.Size)
+		}
+		if err := checkHead(ctx, s.tree, before.Head); isEvidence(err) {
+			return failed(SplitView, "the log's checkpoint of size %d does not extend its earlier one; keep both as evidence: %q and %q",
+				s.checkpoint.Size, before.Note, s.checkpoint.Note)
+		} else if err != nil {
+			return aboutTiles(err)
+		}
+	}
+	r.checkpoint, r.tree = s.checkpoint, s.tree
+	err = r.cursor.Advance(ctx, r.policy.Origin, r.tree, r.add, entry.TypeRuling, entry.TypeNonce, entry.TypeEnrolment)
+	return aboutTiles(cmp.Or(err, r.cursor.Unreadable))
+}
+
+// clone returns a copy that stays as it is while r advances.
+func (r *Recent) clone() *Recent {
+	c := *r
+	c.rulings, c.enrolments = maps.Clone(r.rulings), maps.Clone(r.enrolments)
+	return &c
 }
 
 func (r *Recent) add(e approval.Logged) error {
@@ -104,15 +129,22 @@ func (r *Recent) Check(ctx context.Context, proof *entry.Proof, bodies Bodies) (
 		return nil, olderLogError{r.checkpoint.Size, checkpoint.Size}
 	}
 	if result.Record != nil {
-		switch first := r.enrolments[result.Record.Instance]; {
-		case first.stale != nil:
-			return nil, &Error{Unapproved, first.stale}
-		case first.index != proof.Enrolment.Index:
-			return nil, failed(Enrolment, "the proof holds a later copy of it, and an audit judges the first, at entry %d; build the proof again from the log's tiles", first.index)
+		if err := r.checkEnrolment(result.Record.Instance, proof.Enrolment.Index); err != nil {
+			return nil, err
 		}
 	}
 	result.RulingsThrough = r.Time()
 	return result, nil
+}
+
+func (r *Recent) checkEnrolment(id entry.Hash, index uint64) error {
+	switch first := r.enrolments[id]; {
+	case first.stale != nil:
+		return &Error{Unapproved, first.stale}
+	case first.index != index:
+		return failed(Enrolment, "the proof holds a later copy of it, and an audit judges the first, at entry %d; build the proof again from the log's tiles", first.index)
+	}
+	return nil
 }
 
 type olderLogError struct{ log, proof uint64 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/transparency-dev/tessera/api/layout"
-
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/approval"
 	"github.com/rollcall-log/rollcall/internal/scan"
@@ -24,9 +22,7 @@ func search(ctx context.Context, p *policy.Policy, source log.Source, r *entry.R
 		return nil, err
 	}
 	start, proof := min(r.Head.Size, s.checkpoint.Size), new(entry.Proof)
-
-	isEnrolment := func(e *entry.Entry) bool { return e.ID == r.Instance && e.Body.Type() == entry.TypeEnrolment }
-	enrolment, err := s.find(ctx, start, backwards, &proof.Enrolment, isEnrolment)
+	enrolment, err := s.named(ctx, r.Instance, entry.TypeEnrolment, start, &proof.Enrolment)
 	if err != nil {
 		return nil, fmt.Errorf("look for instance %s: %w", r.Instance.Short(), err)
 	}
@@ -46,27 +42,30 @@ func search(ctx context.Context, p *policy.Policy, source log.Source, r *entry.R
 	if err != nil {
 		return nil, err
 	}
+	declaration, blobs, err := s.attachInstance(ctx, p, proof, enrolment)
+	if err != nil {
+		return nil, err
+	}
+	service, subjects := approval.Approvable(declaration, enrolment.Body.(*entry.Enrolment), blobs)
+	return proof, s.attachApprovals(ctx, p, proof, service, subjects)
+}
 
+// attachInstance adds the declaration and the blobs to a proof that has some copy of the enrolment.
+func (s *searcher) attachInstance(ctx context.Context, p *policy.Policy, proof *entry.Proof, enrolment *entry.Entry) (*entry.Entry, approval.Blobs, error) {
 	// Later copies of either entry do not count. The enrolment's checkpoint lies between the two.
 	body, end := enrolment.Body.(*entry.Enrolment), proof.Enrolment.Index
 	if then, err := p.OpenSigned(body.Checkpoint); err == nil {
 		end = min(end, then.Size)
 	}
-	if _, err := s.find(ctx, end, forwards, &proof.Enrolment, isEnrolment); err != nil {
-		return nil, err
+	if _, err := s.find(ctx, end, forwards, &proof.Enrolment, is(enrolment.ID, entry.TypeEnrolment)); err != nil {
+		return nil, nil, err
 	}
-	declaration, err := s.find(ctx, end, backwards, &proof.Declaration, func(e *entry.Entry) bool {
-		return e.ID == body.Declaration && e.Body.Type() == entry.TypeDeclaration
-	})
+	declaration, err := s.named(ctx, body.Declaration, entry.TypeDeclaration, end, &proof.Declaration)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	blobs, err := s.attachBlobs(ctx, proof, body)
-	if err != nil {
-		return nil, err
-	}
-	service, subjects := approval.Approvable(declaration, body, blobs)
-	return proof, s.attachApprovals(ctx, p, proof, service, subjects)
+	return declaration, blobs, err
 }
 
 // attachBlobs adds the blobs that the enrolment names. Shared ones may lie far back, so it goes there only once.
@@ -74,6 +73,11 @@ func (s *searcher) attachBlobs(ctx context.Context, proof *entry.Proof, enrolmen
 	named, blobs := enrolment.Blobs(), approval.Blobs{}
 	missing := func(id entry.Hash) bool { return blobs[id] == nil }
 	proof.Blobs = slices.Grow(proof.Blobs, len(named))[:len(named)]
+	for i, id := range named {
+		if e, in := s.hinted(ctx, id, entry.TypeBlob, proof.Enrolment.Index); e != nil {
+			proof.Blobs[i], blobs[id] = in, e.Body.(*entry.Blob)
+		}
+	}
 	for before := proof.Enrolment.Index; len(blobs) < len(named); {
 		var in *entry.Inclusion
 		e, err := s.find(ctx, before, backwards, &in, func(e *entry.Entry) bool {
@@ -114,60 +118,4 @@ func (s *searcher) attachApprovals(ctx context.Context, p *policy.Policy, proof 
 		return nil
 	}
 	return err
-}
-
-func (s *searcher) prove(ctx context.Context, leaf []byte, index uint64) (*entry.Inclusion, error) {
-	path, err := s.tree.InclusionPath(ctx, index)
-	return &entry.Inclusion{Leaf: leaf, Index: index, Path: path, Checkpoint: s.checkpoint.Note}, err
-}
-
-type searcher struct {
-	origin     string
-	checkpoint *policy.Checkpoint
-	tree       *log.Tree
-}
-
-// newSearcher reads the log at its newest checkpoint.
-func newSearcher(ctx context.Context, p *policy.Policy, source log.Source) (*searcher, error) {
-	signed, err := log.ReadCheckpoint(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	c, err := openCheckpoint(p, signed)
-	if err != nil {
-		return nil, err
-	}
-	return &searcher{origin: p.Origin, checkpoint: c, tree: log.NewTree(source, c.Head)}, nil
-}
-
-const (
-	forwards  = 1
-	backwards = ^uint64(0) // -1: the index wraps past the tree's size after 0
-)
-
-// find returns the nearest well-signed entry that matches, from start on or before start, and proves it.
-func (s *searcher) find(ctx context.Context, start, step uint64, proof **entry.Inclusion, match func(*entry.Entry) bool) (*entry.Entry, error) {
-	if step == backwards {
-		start--
-	}
-	var leaves [][]byte
-	var bundle uint64
-	for i := start; i < s.checkpoint.Size; i += step {
-		if leaves == nil || bundle != i/layout.EntryBundleWidth {
-			var err error
-			bundle = i / layout.EntryBundleWidth
-			if leaves, err = s.tree.Bundle(ctx, bundle); err != nil {
-				return nil, err
-			}
-		}
-		leaf := leaves[i%layout.EntryBundleWidth]
-		if e, err := entry.ParseUnverified(s.origin, leaf); err != nil || !match(e) {
-			continue
-		}
-		if e, err := entry.Parse(s.origin, leaf); err == nil {
-			*proof, err = s.prove(ctx, leaf, i)
-			return e, err
-		}
-	}
-	return nil, ErrPending
 }

@@ -94,10 +94,15 @@ func check(p *policy.Policy, proof *entry.Proof, bodies Bodies, rulings approval
 	return result, c.checkpoint, nil
 }
 
-// judge holds the chain's instance against the policy and the rulings.
-func (c *chain) judge(p *policy.Policy, rulings approval.Rulings) (*Result, error) {
-	declared := c.declaration.Body.(*entry.Declaration)
-	service, err := approval.Service(p, declared.Service, c.declaration)
+// An assessed instance has passed every check that no later entry can change.
+type assessed struct {
+	*instance
+	service *policy.Service
+	judged  approval.Result
+}
+
+func (c *instance) assess(p *policy.Policy) (*assessed, error) {
+	service, err := approval.Service(p, c.declaration.Body.(*entry.Declaration).Service, c.declaration)
 	if err != nil {
 		return nil, &Error{Unapproved, err}
 	}
@@ -108,12 +113,22 @@ func (c *chain) judge(p *policy.Policy, rulings approval.Rulings) (*Result, erro
 	if judged.Checkpoint.Covers(c.enrolment.Index) {
 		return nil, splitView(judged.Checkpoint.Head)
 	}
+	return &assessed{c, service, judged}, nil
+}
+
+// judge holds the chain's instance against the policy and the rulings.
+func (c *chain) judge(p *policy.Policy, rulings approval.Rulings) (*Result, error) {
+	a, err := c.assess(p)
+	if err != nil {
+		return nil, err
+	}
+	declared, judged := c.declaration.Body.(*entry.Declaration), a.judged
 	for _, e := range c.rulings {
 		if approval.Counts(p, e) {
 			rulings.Add(e)
 		}
 	}
-	approved, err := rulings.Approve(service, &judged.Instance)
+	approved, err := rulings.Approve(a.service, &judged.Instance)
 	if err != nil && len(p.Rulers) > 0 {
 		return nil, failed(Unapproved, "%w, nor does a ruling at hand; if one was made since the proof, fetch the proof again", err)
 	} else if err != nil {
