@@ -28,7 +28,8 @@ test:
 # The tests that need outside programs.
 test-services:
 	$(go_install) github.com/transparency-dev/tessera/cmd/fsck
-	go test -tags services -run '^TestService' -count 1 ./internal/e2e
+	$(with_tools) sh tools/install-services.sh "$(CURDIR)/.tools"
+	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/e2e ./guard/internal/modelserver
 
 lint: linters plugins
 	$(with_tools) golangci-lint run --allow-parallel-runners --build-tags services ./...
@@ -38,6 +39,7 @@ lint: linters plugins
 	diff -r -x '*.proto' -x 'buf.*' proto .tools/generated || { echo 'The generated code is out of date: run "make generate".'; exit 1; }
 	go mod tidy -diff
 	go -C tools mod tidy -diff
+	GOOS=darwin go build ./guard
 	GOOS=windows go build ./verify
 	GOOS=js GOARCH=wasm go build ./verify
 

@@ -9,12 +9,8 @@ need() {
 	if command -v "$name" >/dev/null; then
 		return
 	fi
-	mkdir -p "$dir/bin"
 	if command -v micromamba >/dev/null; then
-		rm -rf "$dir/conda-$name"
-		micromamba create -y -q -p "$dir/conda-$name" -c conda-forge "$name=$version"
-		# Only the one program goes on PATH, so that nothing it brings along can shadow Go.
-		ln -sf "../conda-$name/bin/$name" "$dir/bin/$name"
+		sh "$(dirname "$0")/install-from-conda.sh" "$dir" "$name=$version" "$name"
 	else
 		GOBIN=$dir/bin go install "$package@v$version"
 	fi

@@ -1,0 +1,14 @@
+#!/bin/sh
+# Usage: install-services.sh DIR
+# Installs llama.cpp and Node into DIR/bin, unless they are on PATH, and then the packages of the Node tests.
+set -eu
+dir=$1 tools=$(dirname "$0")
+
+command -v llama-server >/dev/null || sh "$tools/install-from-conda.sh" "$dir" 'llama.cpp=9222=cpu_*' llama-server
+
+# OpenAI's SDK needs Node 22.
+if ! node -e 'process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)' 2>/dev/null; then
+	sh "$tools/install-from-conda.sh" "$dir" 'nodejs=22' node npm
+	hash -r
+fi
+npm --prefix "$tools/../internal/e2e/testdata/node" ci --ignore-scripts --no-audit --no-fund
