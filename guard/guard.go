@@ -14,8 +14,8 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -24,6 +24,7 @@ import (
 	"github.com/rollcall-log/rollcall/guard/internal/proxy"
 	"github.com/rollcall-log/rollcall/guard/internal/roll"
 	"github.com/rollcall-log/rollcall/internal/socket"
+	"github.com/rollcall-log/rollcall/internal/spool"
 	rollcallv1 "github.com/rollcall-log/rollcall/proto/rollcall/v1"
 )
 
@@ -31,7 +32,7 @@ import (
 type TEE interface {
 	// Platform names the format of the evidence.
 	Platform() string
-	// Attest returns evidence of the running code that carries userData.
+	// Attest returns evidence of the running code that carries userData. Calls may overlap.
 	Attest(userData entry.Hash) ([]byte, error)
 }
 
@@ -49,19 +50,28 @@ type Environment struct {
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Helpers is the folder of the programs that a configuration may name. It must be part of the measured image.
 	Helpers string
+	// Admin, if not nil, is where to serve liveness, readiness and metrics.
+	Admin net.Listener
+	// Spool is used if the configuration names one. It defaults to that folder, unless the configuration came in a
+	// bundle.
+	Spool Spool
 	// Logger defaults to [slog.Default]. It never sees prompts, replies, salts or keys.
 	Logger *slog.Logger
 }
 
-// ErrUndrained means that the guard stopped before the log had everything that it signed or admitted.
-var ErrUndrained = errors.New("the drain time ended before the log had everything")
-
 // A Guard serves once.
 type Guard struct {
-	roll   *roll.Roll
-	link   *link
-	server *http.Server
-	drain  time.Duration
+	config  *Config
+	env     Environment
+	window  uint32
+	roll    *roll.Roll
+	link    *link
+	handler *handler
+	metrics *metrics
+	// identity is nil without TLS, and spooler without a spool.
+	identity *identity
+	spooler  *spooler
+	draining atomic.Bool
 }
 
 // New returns a guard that will enrol under d. It fails unless config matches d.
@@ -69,40 +79,72 @@ func New(config *Config, d *Declared, env Environment) (*Guard, error) {
 	if err := config.Matches(d); err != nil {
 		return nil, err
 	}
-	if config.gpuHelper != "" && env.GPUEvidence == nil {
-		return nil, errors.New("the configuration names a GPU helper, and the guard was given no way to run one")
+	if err := env.complete(config); err != nil {
+		return nil, err
 	}
-	logger := cmp.Or(env.Logger, slog.Default())
+	declaration, m := d.Entry.Body.(*entry.Declaration), newMetrics()
+	r, err := roll.New(roll.Config{Declaration: d.Entry, EnrolmentKey: config.enrolmentKey.Private, TEE: env.TEE,
+		Attachments: config.attachments(env, env.Logger), Go: func(f func()) { go f() }, Entropy: env.Entropy, Logger: env.Logger,
+		OnRecord:   func(outcome entry.Outcome) { m.outcomes.WithLabelValues(outcome.String()).Inc() },
+		OnVerified: func(since time.Time) { m.loggingDelay.Observe(time.Since(since).Seconds()) }})
+	if err != nil {
+		return nil, err
+	}
+	g := &Guard{config: config, env: env, window: declaration.Window, roll: r, metrics: m,
+		link: &link{roll: r, declaration: d.Entry.ID, client: rollcallv1.NewIngestServiceClient(env.Ingest), warner: &warner{logger: env.Logger},
+			changed: func() {}, queue: map[uint64][]byte{}, queued: make(chan struct{}, 1)}}
+	if g.handler, err = config.newHandler(declaration, env, tickets{r, m}, env.Logger); err != nil {
+		return nil, err
+	}
+	if config.tls != nil {
+		if g.identity, err = newIdentity(config.tls, d.Entry.ID, env); err != nil {
+			return nil, fmt.Errorf("make a TLS key: %w", err)
+		}
+	}
+	if config.spool != "" {
+		w := &warner{logger: env.Logger}
+		g.spooler = newSpooler(env.Spool, r.UnverifiedBatches, func(err error) {
+			m.spoolErrors.Inc()
+			w.warn("the spool failed; the guard goes on", err)
+		})
+		g.link.changed = func() { nudge(g.spooler.wake) }
+	}
+	m.watch(g)
+	return g, nil
+}
+
+// complete fills in the defaults, and checks that nothing is missing for c.
+func (env *Environment) complete(c *Config) error {
+	switch {
+	case c.gpuHelper != "" && env.GPUEvidence == nil:
+		return errors.New("the configuration names a GPU helper, and the guard was given no way to run one")
+	case c.spool != "" && env.Spool == nil && c.named.bundled:
+		// The host would otherwise choose where the guard writes inside the enclave.
+		return errors.New("the bundle's configuration names a spool, and the guard was given no way to the host's folder")
+	}
+	env.Logger = cmp.Or(env.Logger, slog.Default())
 	if env.Entropy == nil {
 		env.Entropy = rand.Reader
 	}
 	if env.Dial == nil {
 		env.Dial = socket.System().Dial
 	}
-	r, err := roll.New(roll.Config{Declaration: d.Entry, EnrolmentKey: config.enrolmentKey.Private, TEE: env.TEE,
-		Attachments: config.attachments(env, logger), Go: func(f func()) { go f() }, Entropy: env.Entropy, Logger: logger})
-	if err != nil {
-		return nil, err
+	if env.Spool == nil {
+		env.Spool = spool.Folder(c.spool)
 	}
-	handler, err := config.newHandler(d.Entry.Body.(*entry.Declaration), env, tickets{r}, logger)
-	if err != nil {
-		return nil, err
-	}
-	return &Guard{
-		roll:  r,
-		link:  &link{roll: r, declaration: d.Entry.ID, client: rollcallv1.NewIngestServiceClient(env.Ingest), logger: logger},
-		drain: config.drain,
-		server: &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-			MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn)},
-	}, nil
+	return nil
 }
 
 // tickets hands out the roll's own tickets, with all their methods.
-type tickets struct{ *roll.Roll }
+type tickets struct {
+	*roll.Roll
+	metrics *metrics
+}
 
 func (t tickets) Admit() (proxy.Ticket, error) {
 	ticket, err := t.Roll.Admit()
 	if err != nil {
+		t.metrics.refusals.WithLabelValues(refusalLabels[err]).Inc()
 		return nil, err
 	}
 	return ticket, nil
@@ -111,40 +153,39 @@ func (t tickets) Admit() (proxy.Ticket, error) {
 // Ready is closed once the guard has verified its enrolment under a head. Until then it answers 503.
 func (g *Guard) Ready() <-chan struct{} { return g.roll.Ready() }
 
-// Serve enrols and serves until ctx ends or the guard can no longer enrol. It then drains: open requests get half
-// of the drain time before they are aborted, and the log gets the rest to take the final batch. It closes l.
+// Serve enrols and serves until ctx ends or the guard can no longer enrol. It then drains: readiness drops, and
+// after the drain delay nothing more is admitted. Open requests get half of the drain time before they are aborted,
+// and the log gets the rest to take the final batch. It closes l, and the admin listener.
 func (g *Guard) Serve(ctx context.Context, l net.Listener) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	linkCtx, cutLink := context.WithCancel(context.WithoutCancel(ctx))
-	defer cutLink()
-	wg.Go(func() { g.link.run(linkCtx) })
-	serveErr := make(chan error, 1)
-	wg.Go(func() { serveErr <- g.server.Serve(l) })
-	defer g.server.Close()
+	public, serveErr := g.publicServer(), make(chan error, 2)
+	if g.env.Admin != nil {
+		admin := g.adminServer()
+		wg.Go(func() { serveErr <- admin.Serve(g.env.Admin) })
+		defer admin.Close()
+	}
+	if g.identity != nil {
+		l = g.identity.listen(l)
+	}
+	wg.Go(func() { serveErr <- public.Serve(l) })
+	defer public.Close()
+
+	// Both listeners answer from here on, and nothing enrols before the link runs.
+	if g.spooler != nil {
+		defer g.spooler.start()()
+	}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	wg.Go(func() { g.link.run(running) })
+	wg.Go(func() { watchWindow(running, g.window, g.roll.PeakDemand, g.env.Logger) })
 
 	var err error
 	select {
 	case <-ctx.Done():
+		g.turnTrafficAway()
 	case <-g.roll.Done():
 	case err = <-serveErr:
 	}
-	return errors.Join(err, g.shutDown(context.WithoutCancel(ctx)), g.roll.Err())
-}
-
-func (g *Guard) shutDown(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, g.drain)
-	defer cancel()
-	g.roll.Close()
-	defer time.AfterFunc(g.drain/2, g.roll.Abort).Stop()
-	select {
-	case <-g.roll.Done():
-		// Responses may still be on their way out. Whoever is too slow for the drain time is cut off.
-		_ = g.server.Shutdown(ctx)
-		return nil
-	case <-ctx.Done():
-		tickets, entries := g.roll.Unlogged()
-		return fmt.Errorf("%w: %d requests and %d signed entries are not verified under a head, so an audit may find this guard lost",
-			ErrUndrained, tickets, entries)
-	}
+	return errors.Join(err, g.shutDown(running, public), g.roll.Err())
 }

@@ -3,8 +3,10 @@ package guard
 import (
 	"context"
 	"fmt"
-	"log/slog"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
@@ -15,8 +17,6 @@ import (
 const (
 	approvalInterval = 500 * time.Millisecond
 	reconnectDelay   = 100 * time.Millisecond
-	// warnInterval keeps an outage from flooding the operator's log.
-	warnInterval = 10 * time.Second
 )
 
 // A link carries entries and answers between the roll and the log. It believes nothing: the roll verifies.
@@ -24,10 +24,15 @@ type link struct {
 	roll        *roll.Roll
 	declaration entry.Hash
 	client      rollcallv1.IngestServiceClient
-	logger      *slog.Logger
+	*warner
+	// changed is called whenever the roll's unverified batches may have changed.
+	changed   func()
+	connected atomic.Bool
 
-	mu         sync.Mutex
-	lastWarned time.Time
+	// queue has what is to be sent, by tag, so that it holds each entry once however long a stream is stuck.
+	mu     sync.Mutex
+	queue  map[uint64][]byte
+	queued chan struct{}
 }
 
 func (l *link) run(ctx context.Context) {
@@ -46,8 +51,48 @@ func (l *link) run(ctx context.Context) {
 			}
 		})
 	}
+	wg.Go(func() { l.drive(ctx) })
 	l.awaitApprovals(ctx)
 	wg.Wait()
+}
+
+// drive has the roll sign what is due. It never waits for the log, so that batches reach the spool in an outage.
+func (l *link) drive(ctx context.Context) {
+	for {
+		send, next := l.roll.Outgoing(time.Now())
+		l.mu.Lock()
+		for _, s := range send {
+			l.queue[s.Tag] = s.Leaf
+		}
+		l.mu.Unlock()
+		nudge(l.queued)
+		l.changed()
+		var due <-chan time.Time
+		if !next.IsZero() {
+			due = time.After(time.Until(next))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.roll.Wake():
+		case <-due:
+		}
+	}
+}
+
+func (l *link) takeQueue() (queue map[uint64][]byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	queue, l.queue = l.queue, map[uint64][]byte{}
+	return queue
+}
+
+// nudge wakes the reader of a channel that has room for one value.
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 // awaitApprovals asks the log for the declaration's approvals until the roll has all that it waits for.
@@ -72,15 +117,6 @@ func (l *link) awaitApprovals(ctx context.Context) {
 			return
 		case <-time.After(approvalInterval):
 		}
-	}
-}
-
-func (l *link) warn(message string, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err != nil && time.Since(l.lastWarned) >= warnInterval {
-		l.lastWarned = time.Now()
-		l.logger.Warn(message, "error", err)
 	}
 }
 
@@ -116,23 +152,21 @@ func (l *link) submit(ctx context.Context) error {
 		}
 	})
 
+	l.connected.Store(true)
+	defer l.connected.Store(false)
+	l.takeQueue() // The roll hands out again all that it still wants sent.
 	l.roll.Reconnected()
 	for {
-		send, next := l.roll.Outgoing(time.Now())
-		for _, s := range send {
-			if err := stream.Send(&rollcallv1.SubmitRequest{Tag: s.Tag, Entry: s.Leaf}); err != nil {
-				return err
-			}
-		}
-		var due <-chan time.Time
-		if !next.IsZero() {
-			due = time.After(time.Until(next))
-		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-l.roll.Wake():
-		case <-due:
+		case <-l.queued:
+		}
+		queue := l.takeQueue()
+		for _, tag := range slices.Sorted(maps.Keys(queue)) {
+			if err := stream.Send(&rollcallv1.SubmitRequest{Tag: tag, Entry: queue[tag]}); err != nil {
+				return err
+			}
 		}
 	}
 }

@@ -7,14 +7,11 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 
 	"github.com/rollcall-log/rollcall/guard"
-	"github.com/rollcall-log/rollcall/internal/dial"
 	"github.com/rollcall-log/rollcall/internal/relay"
 	"github.com/rollcall-log/rollcall/internal/socket"
 )
@@ -76,7 +73,7 @@ func (m machine) run(ctx context.Context, args []string) (status int) {
 			if err != nil {
 				return m.fail(exitUsage, err)
 			}
-			return m.serve(ctx, c, declared)
+			return m.serve(ctx, c, declared, nil)
 		case *platform != "":
 			return m.writeEvidence(*platform)
 		case *measurement:
@@ -131,50 +128,5 @@ func (m machine) serveBundle(ctx context.Context, address string) int {
 	if err != nil {
 		return m.fail(exitUsage, err)
 	}
-	return m.serve(ctx, config, declared)
-}
-
-func (m machine) serve(ctx context.Context, config *guard.Config, declared *guard.Declared) int {
-	t, err := m.openTEE(config.TEE, config.Collateral != "")
-	if err != nil {
-		return m.fail(exitFailed, err)
-	}
-	conn, err := dial.IngestOn(m.network, config.Ingest)
-	if err != nil {
-		return m.fail(exitUsage, err)
-	}
-	defer conn.Close()
-	env := guard.Environment{TEE: t, GPUEvidence: guard.GPUHelpers(m.helpers), Helpers: m.helpers, Ingest: conn, Dial: m.network.Dial,
-		Logger: slog.New(slog.NewTextHandler(m.stderr, nil))}
-	if entropy, ok := t.(io.Reader); ok {
-		env.Entropy = entropy
-	}
-	g, err := guard.New(config, declared, env)
-	if err != nil {
-		return m.fail(exitUsage, err)
-	}
-	listener, err := m.network.Listen(config.Listen)
-	if err != nil {
-		return m.fail(exitUsage, err)
-	}
-
-	where, kind := "http://"+listener.Addr().String(), t.Platform()
-	if socket.IsVsock(config.Listen) {
-		where = config.Listen
-	}
-	if _, ok := t.(simulatedTEE); ok {
-		kind = "SIMULATED"
-	}
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	served := make(chan struct{})
-	defer close(served)
-	wg.Go(func() {
-		select {
-		case <-g.Ready():
-			fmt.Fprintf(m.stdout, "serving at %s in a %s enclave\n", where, kind)
-		case <-served:
-		}
-	})
-	return m.fail(exitFailed, g.Serve(ctx, listener))
+	return m.serve(ctx, config, declared, console.Spool())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/internal/relay"
 	"github.com/rollcall-log/rollcall/internal/socket"
+	"github.com/rollcall-log/rollcall/internal/spool"
 )
 
 const maxRoutes = 64
@@ -33,7 +34,8 @@ func relayCommand(out *output) *cobra.Command {
 or vsock:PORT=HOST:PORT out of it.
 
 With --config it hands that file and those that it names, the enrolment key among them, to a guard that was started
-with "--config vsock:CID:PORT". It prints that guard's output, and on SIGTERM or SIGINT has it drain before exiting.`,
+with "--config vsock:CID:PORT". It prints that guard's output, keeps its spool, and on SIGTERM or SIGINT has it drain
+before exiting.`,
 		Args: arguments(0),
 	}
 	c.Flags().StringArrayVar(&f.routes, "route", nil, "a route, as `FROM=TO`; may be repeated")
@@ -102,6 +104,11 @@ func (f *relayFlags) options() (relay.Options, error) {
 	if err := socket.CheckListen(o.BundleAddress); err != nil {
 		return o, fmt.Errorf("--config-port: %w", err)
 	}
-	_, err := o.Bundle()
+	config, err := guard.LoadConfig(f.config)
+	if err != nil {
+		return o, err
+	}
+	o.Spool = spool.Folder(config.SpoolFolder())
+	_, err = o.Bundle()
 	return o, err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/serve"
 )
 
-var operatorCommands = group{"For operators:", commands{keygenCommand, serveCommand, witnessCommand, relayCommand}}
+var operatorCommands = group{"For operators:", commands{keygenCommand, serveCommand, witnessCommand, relayCommand, resendCommand}}
 
 func serveCommand(out *output) *cobra.Command {
 	var configFile string

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +24,7 @@ type Console struct {
 	dial  func(context.Context) (net.Conn, error)
 	drain func()
 	lines chan []byte
+	spool *Spool
 	// closing asks for the backlog to be sent, and cut gives that up.
 	closing, done chan struct{}
 	cut           func()
@@ -42,28 +42,15 @@ func Attach(ctx context.Context, network socket.Network, address string, limit i
 		return nil, nil, fmt.Errorf(`nothing answers at %s; start "rollcall relay --config" on the host: %w`, address, err)
 	}
 	keep := context.AfterFunc(starting, func() { conn.Close() })
-	bundle, err = readBundle(conn, limit)
+	bundle, err = readSized(conn, limit)
 	if keep(); err != nil {
 		conn.Close()
 		return nil, nil, fmt.Errorf("the relay at %s sent no bundle; see its output: %w", address, err)
 	}
 	open, cut := context.WithCancel(context.WithoutCancel(ctx))
-	c.cut = cut
+	c.cut, c.spool = cut, &Spool{ctx: open, dial: c.dial}
 	go c.run(open, conn)
 	return bundle, c, nil
-}
-
-func readBundle(r io.Reader, limit int) ([]byte, error) {
-	var size uint32
-	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
-		return nil, err
-	}
-	if uint64(size) > uint64(limit) {
-		return nil, fmt.Errorf("it announced %d bytes, over the limit of %d", size, limit)
-	}
-	bundle := make([]byte, size)
-	_, err := io.ReadFull(r, bundle)
-	return bundle, err
 }
 
 // connect tries until ctx ends.

@@ -5,26 +5,28 @@
 // bundle, in four big-endian bytes, and the bundle. From then on the guard sends its output, and the host at most
 // one byte, which asks it to drain. If the connection breaks, the guard makes another with
 // "rollcall-relay/1 again", which gets no bundle.
+//
+// For its spool the guard makes a further connection, with "rollcall-relay/1 spool". It sends '+' to store a batch
+// or '-' to remove one, and then the leaf with its length, and the host answers each with 'y' or 'n'.
 package relay
 
 import (
-	"bufio"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/socket"
+	"github.com/rollcall-log/rollcall/internal/spool"
 )
 
 const (
 	startLine = "rollcall-relay/1 start\n"
 	againLine = "rollcall-relay/1 again\n"
+	spoolLine = "rollcall-relay/1 spool\n"
 	drainByte = 'd'
 
 	greetingTimeout = 30 * time.Second
@@ -45,6 +47,8 @@ type Options struct {
 	// Bundle, if set, is served at BundleAddress, and called for each guard that starts.
 	Bundle        func() ([]byte, error)
 	BundleAddress string
+	// Spool, if set, keeps the batches of the guards that are served there.
+	Spool spool.Folder
 	// MaxConnections is for each listener. Further ones wait.
 	MaxConnections int
 	// Idle ends a forwarded connection that carries nothing for so long. Drain limits the wait for guards to stop.
@@ -96,7 +100,7 @@ func Listen(o Options) (*Relay, error) {
 		r.routes = append(r.routes, Route{from, route.To})
 	}
 	if o.Bundle != nil {
-		if _, err := open(o.BundleAddress, r.attend); err != nil {
+		if _, err := open(o.BundleAddress, r.answer); err != nil {
 			return nil, err
 		}
 	}
@@ -172,67 +176,6 @@ func (r *Relay) accept(ctx context.Context, p port, wg *sync.WaitGroup) {
 			p.handle(ctx, conn)
 		})
 	}
-}
-
-// attend serves one guard for as long as it runs.
-func (r *Relay) attend(_ context.Context, conn net.Conn) {
-	cid, _ := socket.PeerCID(conn)
-	r.countGuards(1)
-	defer func() {
-		r.countGuards(-1)
-		select {
-		case r.left <- struct{}{}:
-		default:
-		}
-	}()
-	if err := r.greet(conn); err != nil {
-		r.report("guest %d was not served: %v", cid, err)
-		return
-	}
-	r.report("guest %d has connected", cid)
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	gone := make(chan struct{})
-	defer close(gone)
-	wg.Go(func() {
-		select {
-		case <-r.stopping:
-			_, _ = conn.Write([]byte{drainByte}) // If it fails, so does the reading below.
-		case <-gone:
-		}
-	})
-	for output := bufio.NewReaderSize(conn, maxLineSize); ; {
-		line, _, err := output.ReadLine()
-		if err != nil {
-			r.report("guest %d has left", cid)
-			return
-		}
-		r.report("guest %d: %s", cid, line)
-	}
-}
-
-func (r *Relay) greet(conn net.Conn) error {
-	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
-		return err
-	}
-	line := make([]byte, len(startLine))
-	if _, err := io.ReadFull(conn, line); err != nil {
-		return err
-	}
-	switch string(line) {
-	case againLine:
-	case startLine:
-		bundle, err := r.options.Bundle()
-		if err != nil {
-			return err
-		}
-		if _, err := conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(bundle))), bundle...)); err != nil {
-			return err
-		}
-	default:
-		return fmt.Errorf("it sent %q, and is not a guard of this release", line)
-	}
-	return conn.SetDeadline(time.Time{})
 }
 
 func (r *Relay) report(format string, args ...any) {

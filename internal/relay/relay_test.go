@@ -246,7 +246,7 @@ func FuzzReadBundle(f *testing.F) {
 	f.Add([]byte("\x00\x00\x00\x02hi"))
 	f.Add([]byte("\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if bundle, err := readBundle(bytes.NewReader(data), 64); err == nil && (len(bundle) > 64 || !bytes.HasPrefix(data[4:], bundle)) {
+		if bundle, err := readSized(bytes.NewReader(data), 64); err == nil && (len(bundle) > 64 || !bytes.HasPrefix(data[4:], bundle)) {
 			t.Errorf("got %q", bundle)
 		}
 	})

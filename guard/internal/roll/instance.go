@@ -20,6 +20,9 @@ type instance struct {
 
 	// Of the tickets issued, so many have ended, and so many have a record verified under a head.
 	issued, ended, verified uint64
+	// turnedAway sums that count of the unverified tickets, of which newest was issued last.
+	turnedAway uint64
+	newest     *Ticket
 	// waiting are ended tickets that are in no batch yet, and sealBy is when they must be.
 	waiting []*Ticket
 	sealBy  time.Time
@@ -62,7 +65,7 @@ func (r *Roll) seal(inst *instance, now time.Time) (next time.Time) {
 
 func (r *Roll) signBatch(inst *instance, final bool) {
 	n := min(len(inst.waiting), entry.MaxRecords)
-	tickets := slices.Clone(inst.waiting[:n])
+	tickets, waitingSince := slices.Clone(inst.waiting[:n]), inst.sealBy.Add(-batchDelay)
 	if inst.waiting = slices.Delete(inst.waiting, 0, n); len(inst.waiting) == 0 {
 		inst.sealBy = time.Time{}
 	}
@@ -83,7 +86,7 @@ func (r *Roll) signBatch(inst *instance, final bool) {
 	if final {
 		clear(inst.key)
 	}
-	r.outbox.add(&parcel{entry: signed, instance: inst, tickets: tickets})
+	r.outbox.add(&parcel{entry: signed, instance: inst, tickets: tickets, waitingSince: waitingSince})
 }
 
 // earliest treats the zero time as never.

@@ -25,6 +25,8 @@ type parcel struct {
 	tickets  []*Ticket
 	sendAt   time.Time
 	patience time.Duration
+
+	waitingSince time.Time // of the first of tickets
 }
 
 type outbox struct {
@@ -83,6 +85,7 @@ func (r *Roll) Reconnected() {
 	for _, p := range r.outbox.parcels {
 		p.sendAt, p.patience = time.Time{}, 0
 	}
+	r.signal()
 }
 
 // Included takes the log's proof for a submission. Only a proof that verifies opens the window.
@@ -115,7 +118,11 @@ func (r *Roll) Included(tag, index uint64, path []entry.Hash, checkpoint []byte)
 		p.instance.unverifiedBatches--
 		p.instance.verified += uint64(len(p.tickets))
 		for _, t := range p.tickets {
+			p.instance.turnedAway -= t.turnedAway
 			close(t.logged)
+		}
+		if len(p.tickets) > 0 && r.config.OnVerified != nil {
+			r.config.OnVerified(p.waitingSince)
 		}
 	}
 	r.advance()

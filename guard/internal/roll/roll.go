@@ -40,6 +40,10 @@ type Config struct {
 	// Entropy seeds instance keys.
 	Entropy io.Reader
 	Logger  *slog.Logger
+	// OnRecord and OnVerified, if not nil, are told of each record, and of each verified batch that has records, with
+	// the driver's time when its first one began to wait. They must not call the roll.
+	OnRecord   func(entry.Outcome)
+	OnVerified func(waitingSince time.Time)
 }
 
 // A Roll runs one instance after another under a declaration. It is safe for concurrent use, except that
@@ -73,6 +77,8 @@ type Roll struct {
 	outbox  outbox
 	closed  bool
 	failure error
+
+	peakDemand uint64
 }
 
 // New returns a roll that has yet to enrol.

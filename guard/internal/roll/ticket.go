@@ -23,6 +23,8 @@ type Ticket struct {
 	observed observation // its holder's, until Finish
 	finished atomic.Bool
 	logged   chan struct{}
+	// turnedAway counts the requests that met a full window while this was the newest ticket.
+	turnedAway uint64
 }
 
 // Admit issues the next ticket, unless that would leave more than the window without a verified record.
@@ -30,17 +32,29 @@ func (r *Roll) Admit() (*Ticket, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	inst := r.serving
-	switch {
-	case r.closed:
-		return nil, ErrClosed
-	case inst == nil:
-		return nil, ErrNotEnrolled
-	case inst.issued-inst.verified >= uint64(r.declared.Window):
-		return nil, ErrWindowFull
+	if err := r.refusal(); err != nil {
+		if errors.Is(err, ErrWindowFull) {
+			inst.turnAway()
+			r.peakDemand = max(r.peakDemand, inst.demand())
+		}
+		return nil, err
 	}
 	t := &Ticket{roll: r, instance: inst, record: entry.Record{Ticket: inst.issued, Kind: entry.Inference}, logged: make(chan struct{})}
 	inst.issued++
+	inst.newest, r.peakDemand = t, max(r.peakDemand, inst.demand())
 	return t, nil
+}
+
+func (r *Roll) refusal() error {
+	switch inst := r.serving; {
+	case r.closed:
+		return ErrClosed
+	case inst == nil:
+		return ErrNotEnrolled
+	case inst.issued-inst.verified >= uint64(r.declared.Window):
+		return ErrWindowFull
+	}
+	return nil
 }
 
 // Instance returns the identity of the instance that issued the ticket.
@@ -68,6 +82,9 @@ func (t *Ticket) Finish(outcome entry.Outcome, parts []entry.Part) (*entry.Recei
 		record = receipt.Record
 	} else {
 		record.Outcome = entry.Failed
+	}
+	if r.config.OnRecord != nil {
+		r.config.OnRecord(record.Outcome)
 	}
 
 	r.mu.Lock()
