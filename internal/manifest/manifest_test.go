@@ -104,6 +104,29 @@ func TestParseRefuses(t *testing.T) {
 	}
 	_, err := Parse([]byte(strings.Replace(bundled(sample), "in-toto+json", "other", 1)))
 	says(t, err, "its payload is of type")
+	for _, text := range []string{"", sample[:99], "// A comment\n" + sample} {
+		_, err = Parse([]byte(text))
+		says(t, err, "not plain JSON")
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte(sample))
+	f.Add([]byte(bundled(sample)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		m, err := Parse(data)
+		if err != nil {
+			return
+		}
+		for _, file := range m.Files {
+			if !filepath.IsLocal(file.Name) {
+				t.Errorf("%q leaves the model's folder", file.Name)
+			}
+		}
+		if again := testkit.Must(Parse(testkit.Must(m.Marshal()))); again.ListingDigest() != m.ListingDigest() {
+			t.Error("written again, it lists other files")
+		}
+	})
 }
 
 func TestMake(t *testing.T) {

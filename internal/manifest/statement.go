@@ -101,7 +101,7 @@ func parse(data []byte) (*Manifest, error) {
 		} `json:"dsseEnvelope"`
 	}
 	if err := json.Unmarshal(text, &bundle); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("it is empty, cut short or not plain JSON (%w)", err)
 	}
 	if e := bundle.Envelope; e != nil {
 		if e.PayloadType != payloadType {
