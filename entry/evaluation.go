@@ -18,17 +18,17 @@ const (
 // An Evaluation is an auditor's signed statement about a model's files. It names no log, service or provider, so
 // whoever runs those files can put it in a [Declaration].
 type Evaluation struct {
-	Auditor PublicKey
+	Auditor PublicKey `json:"auditor"`
 	// Model is the [Component.Digest] of the model that was evaluated.
-	Model Hash
-	Name  string
+	Model Hash   `json:"model"`
+	Name  string `json:"name"`
 	// Date is a midnight in UTC.
-	Date time.Time
+	Date time.Time `json:"date"`
 	// Result is the auditor's own words, within the limits of [CheckName].
-	Result string
+	Result string `json:"result"`
 	// Report is the SHA-256 of the full report, or zero.
-	Report    Hash
-	Signature []byte
+	Report    Hash   `json:"report,omitzero"`
+	Signature []byte `json:"signature"`
 }
 
 // Sign sets Auditor and Signature.

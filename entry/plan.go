@@ -28,23 +28,25 @@ const (
 // A Plan is the monitoring that a provider and a verifier have agreed on. Guards put its questions to the traffic
 // in its scope, and release only a [Tally].
 type Plan struct {
-	Service string
+	Service string `json:"service"`
 	// MinGroup is the step, in answered exchanges, by which a tally advances. It is at least 2.
-	MinGroup   uint32
-	Method     string
-	Classifier Component
+	MinGroup   uint32    `json:"minimum_group"`
+	Method     string    `json:"method"`
+	Classifier Component `json:"classifier"`
 
 	// APIs, Models and Outcomes are the scope. Each is in ascending order, and means all if it is empty.
-	APIs     []string
-	Models   []string
-	Outcomes []Outcome
+	APIs     []string  `json:"apis"`
+	Models   []string  `json:"models"`
+	Outcomes []Outcome `json:"outcomes"`
 	// The classifier reads at least one of the two.
-	ReadsPrompt, ReadsReply bool
+	ReadsPrompt bool `json:"reads_prompt"`
+	ReadsReply  bool `json:"reads_reply"`
 
-	Questions []Question
+	Questions []Question `json:"questions"`
 
 	// Provider and Verifier are nil until that party has signed.
-	Provider, Verifier *Consent
+	Provider *Consent `json:"provider"`
+	Verifier *Consent `json:"verifier"`
 }
 
 // A Question is answered with yes or no for each exchange.
@@ -55,8 +57,8 @@ type Question struct {
 
 // A Consent is one party's signature of a [Plan].
 type Consent struct {
-	Key       PublicKey
-	Signature []byte
+	Key       PublicKey `json:"key"`
+	Signature []byte    `json:"signature"`
 }
 
 // Covers reports whether an exchange is in the plan's scope.

@@ -14,6 +14,8 @@ type savedBatch struct {
 	Tickets tickets
 	// Added counts the records that no earlier batch had.
 	Added Outcomes
+	// Tallied is nil without a plan.
+	Tallied *tallied `json:",omitempty"`
 }
 
 func (a *Auditor) instance(id entry.Hash) (*instance, error) {
@@ -78,7 +80,10 @@ func (a *Auditor) batch(log prefix, e approval.Logged, b *entry.Batch) error {
 	inst.Admitted = max(inst.Admitted, b.Admitted)
 	inst.Recorded = inst.Recorded.union(fresh)
 	added := outcomesOf(b.Records, fresh)
-	a.db.save(key, savedBatch{e.ID, e.Index, recorded, added})
+	a.db.save(key, savedBatch{e.ID, e.Index, recorded, added, inst.Replay.extract(b)})
+	if err := a.followTallies(inst, b, e.Index); err != nil {
+		return err
+	}
 	return a.count(inst, added)
 }
 

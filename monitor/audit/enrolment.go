@@ -108,7 +108,8 @@ func (a *Auditor) enrolment(log prefix, e approval.Logged, body *entry.Enrolment
 		a.unknown(declared.Service, e.Index, problem)
 		return nil
 	}
-	inst := &instance{Instance: result.Instance, Key: e.Signers[0], Window: uint64(declared.Window), Strict: declared.Strict}
+	inst := &instance{Instance: result.Instance, Key: e.Signers[0], Window: uint64(declared.Window), Strict: declared.Strict,
+		Replay: newReplay(declared.Plan)}
 	if c := result.Checkpoint; c != nil {
 		inst.Enrolled, inst.Expires = c.Time, c.Time.Add(declared.Lifetime)
 		if _, err := a.checkPrefix(log, e, c); err != nil {

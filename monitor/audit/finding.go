@@ -9,12 +9,13 @@ import (
 // A Code names a kind of finding.
 type Code string
 
-// The codes. The first four are proofs, and the last two absences.
+// The codes. The first five are proofs, and the last two absences.
 const (
 	Equivocation Code = "equivocation"
 	SplitView    Code = "split-view"
 	InvalidEntry Code = "invalid-entry"
 	Unapproved   Code = "unapproved"
+	FalseTally   Code = "false-tally"
 	Gap          Code = "gap"
 	Lost         Code = "lost"
 )

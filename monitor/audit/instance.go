@@ -38,6 +38,10 @@ type instance struct {
 	// Equivocation and SplitView are the first of their kind: one proves as much as many.
 	Equivocation, SplitView  *Finding
 	LateAnswers, LateRecords *Late
+
+	// Replay is nil without a monitoring plan, and Unplanned is then the finding about the first tally.
+	Replay    *replay  `json:",omitempty"`
+	Unplanned *Finding `json:",omitempty"`
 }
 
 type batchPlace struct{ Number, Index uint64 }

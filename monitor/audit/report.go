@@ -83,6 +83,7 @@ type Service struct {
 	Incomplete   []string      `json:"incomplete"`
 	Notes        []string      `json:"notes"`
 	Declarations []Declaration `json:"declarations"`
+	Plans        []Plan        `json:"plans"`
 	Platforms    []Platform    `json:"platforms"`
 	Instances    []Instance    `json:"instances"`
 }
@@ -96,6 +97,11 @@ type Declaration struct {
 	Strict     bool              `json:"strict"`
 	Models     []entry.Component `json:"models"`
 	Safeguards []entry.Component `json:"safeguards"`
+	// Unchecked names the kinds of content that pass without being checked.
+	Unchecked   []string     `json:"unchecked"`
+	Evaluations []Evaluation `json:"evaluations"`
+	// Plan is the digest of its monitoring plan, or zero.
+	Plan entry.Hash `json:"plan,omitzero"`
 	// Reviewed is true if it has approved instances, and the policy or a ruling named it for each of them.
 	Reviewed    bool     `json:"reviewed"`
 	Instances   uint64   `json:"instances"`

@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 
+	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/approval"
 )
 
@@ -15,6 +16,8 @@ type standing struct {
 	// covered counts the records that the claim rests on, and uncovered the others.
 	covered   Outcomes
 	uncovered uint64
+	// tally is the newest that was logged while the instance was approved.
+	tally entry.Tally
 }
 
 func (s standing) unaccounted() uint64 {
@@ -33,9 +36,12 @@ func (a *Auditor) standing(inst *instance, rulings approval.Rulings) (s standing
 	}
 	total := inst.Outcomes.Total()
 	r := rulings.Revocation(&inst.Instance)
+	if r == nil && inst.Replay != nil {
+		s.tally = inst.Replay.Last
+	}
 	if r != nil && problem == "" {
 		if r.From > inst.Index {
-			if s.covered, err = a.outcomesBefore(inst, r.From); err != nil {
+			if s.covered, s.tally, err = a.loggedBefore(inst, r.From); err != nil {
 				return s, err
 			}
 		}
@@ -62,14 +68,18 @@ func (a *Auditor) standing(inst *instance, rulings approval.Rulings) (s standing
 	return s, nil
 }
 
-// outcomesBefore counts the records that the instance logged before an index.
-func (a *Auditor) outcomesBefore(inst *instance, index uint64) (before Outcomes, err error) {
+// loggedBefore counts the records that the instance logged before an index, and finds its last tally there.
+func (a *Auditor) loggedBefore(inst *instance, index uint64) (records Outcomes, tally entry.Tally, err error) {
 	err = each(a.db, batchPrefix(inst.ID), func(b *savedBatch) {
-		if b.Index < index {
-			before.add(b.Added)
+		if b.Index >= index {
+			return
+		}
+		records.add(b.Added)
+		if b.Tallied != nil && b.Tallied.Tally != nil {
+			tally = *b.Tallied.Tally
 		}
 	})
-	return before, err
+	return records, tally, err
 }
 
 // coverage returns the status of an approved instance, and the absence that goes with it, if any.

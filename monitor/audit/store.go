@@ -88,6 +88,11 @@ func (l *ledger) commit() error {
 
 // each visits the values under a prefix: the committed ones in order of key, then the pending ones in any order.
 func each[T any](l *ledger, prefix string, visit func(*T)) error {
+	return eachFrom(l, prefix, prefix, visit)
+}
+
+// eachFrom is like each, for the keys that are not below from.
+func eachFrom[T any](l *ledger, prefix, from string, visit func(*T)) error {
 	var failure error
 	decodeAndVisit := func(_ string, value []byte) bool {
 		var v T
@@ -96,11 +101,11 @@ func each[T any](l *ledger, prefix string, visit func(*T)) error {
 		}
 		return failure == nil
 	}
-	if err := l.store.Scan(prefix, prefix, decodeAndVisit); err != nil {
+	if err := l.store.Scan(prefix, from, decodeAndVisit); err != nil {
 		return err
 	}
 	for key, value := range l.pending {
-		if failure == nil && strings.HasPrefix(key, prefix) {
+		if failure == nil && strings.HasPrefix(key, prefix) && key >= from {
 			decodeAndVisit(key, value)
 		}
 	}

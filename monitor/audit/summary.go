@@ -92,12 +92,15 @@ func (a *Auditor) addServices(r *Report, obstacles []string) error {
 			return err
 		}
 		if d, ok := e.Body.(*entry.Declaration); ok {
-			builders[d.Service].addDeclaration(e.ID, e.Index, d)
+			builders[d.Service].addDeclaration(e, d)
 		} else {
 			rulings.Add(e)
 		}
 	}
 	for _, inst := range instances {
+		if err := a.finishTallies(inst); err != nil {
+			return err
+		}
 		st, err := a.standing(inst, rulings)
 		if err != nil {
 			return err
@@ -128,7 +131,8 @@ type serviceBuilder struct {
 func (a *Auditor) newServiceBuilder(s *policy.Service, r *Report, obstacles []string) *serviceBuilder {
 	b := &serviceBuilder{auditor: a, report: r, position: map[entry.Hash]int{}, Service: Service{
 		Name: s.Name, LossBudget: s.LossBudget, Through: r.Through, Standalone: a.state.Standalone[s.Name],
-		Incomplete: append([]string{}, obstacles...), Notes: []string{}, Declarations: []Declaration{}, Platforms: []Platform{}, Instances: []Instance{},
+		Incomplete: append([]string{}, obstacles...), Notes: []string{}, Declarations: []Declaration{}, Plans: []Plan{},
+		Platforms: []Platform{}, Instances: []Instance{},
 	}}
 	for _, scope := range []string{"", s.Name} {
 		if reason := a.state.Unknown[scope]; reason != "" {
@@ -138,11 +142,12 @@ func (a *Auditor) newServiceBuilder(s *policy.Service, r *Report, obstacles []st
 	return b
 }
 
-func (b *serviceBuilder) addDeclaration(id entry.Hash, index uint64, d *entry.Declaration) {
-	b.position[id] = len(b.declared)
+func (b *serviceBuilder) addDeclaration(e approval.Logged, d *entry.Declaration) {
+	b.position[e.ID] = len(b.declared)
 	b.declared = append(b.declared, d)
-	b.Declarations = append(b.Declarations, Declaration{ID: id, Index: index, Serial: d.Serial, Window: d.Window,
+	b.Declarations = append(b.Declarations, Declaration{ID: e.ID, Index: e.Index, Serial: d.Serial, Window: d.Window,
 		Strict: d.Strict, Models: append([]entry.Component{}, d.Models...), Safeguards: append([]entry.Component{}, d.Safeguards...)})
+	b.addStatements(&b.Declarations[b.position[e.ID]], e)
 }
 
 func (b *serviceBuilder) addInstance(inst *instance, st standing) {
@@ -154,7 +159,7 @@ func (b *serviceBuilder) addInstance(inst *instance, st standing) {
 	if len(inst.GPUs) > 0 {
 		b.addToPlatform(nvidia.Platform, inst.GPUs, st)
 	}
-	findings := []*Finding{inst.Equivocation, st.unapproved, st.absence}
+	findings := []*Finding{inst.Equivocation, inst.tallyFinding(), st.unapproved, st.absence}
 	if st.status != StatusUnapproved {
 		// Only an approved guard's word about a head is worth anything.
 		findings = append(findings, inst.SplitView)
@@ -177,6 +182,7 @@ func (b *serviceBuilder) addCovered(inst *instance, st standing) {
 	d.Records += st.covered.Total()
 	d.Outcomes.add(st.covered)
 	d.Unaccounted = sum(d.Unaccounted, st.unaccounted())
+	b.addTally(d, inst, st)
 	b.Simulated = b.Simulated || inst.Simulated
 	// No finding: a log that held batches back looks the same.
 	if inst.LastRecord.Sub(inst.Expires) > b.declared[b.position[inst.Declaration]].LongestRequest+time.Hour {
@@ -260,6 +266,9 @@ func (b *serviceBuilder) addNotes(d Declaration, declared *entry.Declaration) {
 	}
 	if len(asserted) > 0 {
 		note("only the provider's word stands behind %s (asserted).", strings.Join(asserted, ", "))
+	}
+	if len(d.Unchecked) > 0 {
+		note("no safeguard reads these kinds of content, which pass unchecked: %q.", d.Unchecked)
 	}
 	p := b.auditor.policy
 	if needed := declared.AnswerInterval + declared.LongestRequest + 2*p.LoggingDelay; p.Grace <= needed {
