@@ -59,6 +59,9 @@ func (f *rulingFlags) draftDeclaration(p *policy.Policy, l *review.Log) (*draft,
 	if declared.ConfigHidden {
 		d.show("Its configuration is hidden: the log does not show what its safeguards check, nor whether that changed.")
 	}
+	if err := approval.Declaration(p, e, l.Size); err != nil {
+		d.show("Approved or not, your policy will refuse its guards: %q.", err)
+	}
 	declaredLog, err := policy.ParseLog(declared.LogPolicy)
 	if err == nil {
 		err = p.Admits(declaredLog, l.Size)

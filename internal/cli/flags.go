@@ -45,7 +45,7 @@ func required(c *cobra.Command, value *string, name, usage string) {
 func arguments(n int) cobra.PositionalArgs {
 	return func(c *cobra.Command, args []string) error {
 		if len(args) != n {
-			return fmt.Errorf("%d arguments were given, and the usage is: rollcall %s", len(args), c.Use)
+			return fmt.Errorf("%d arguments were given, and the usage is: %s %s", len(args), c.Parent().CommandPath(), c.Use)
 		}
 		return nil
 	}

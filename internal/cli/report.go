@@ -96,8 +96,10 @@ func printService(out *output, r *audit.Report, s audit.Service) {
 		counted{statuses[audit.StatusPending], "too new to be called"}, counted{statuses[audit.StatusGap], "with a gap"},
 		counted{statuses[audit.StatusLost], "lost"}, counted{statuses[audit.StatusUnapproved], "unapproved"}))
 	for _, d := range s.Declarations {
-		out.paragraph("  ", "Declaration %s (serial %d, entry %d): model %s; safeguards %s; window %d; covered records %d.",
-			d.ID.Short(), d.Serial, d.Index, components(d.Models), components(d.Safeguards), d.Window, d.Records)
+		printDeclaration(out, d)
+	}
+	for _, p := range s.Plans {
+		printMonitoring(out, p)
 	}
 	printPlatforms(out, s)
 	printFindings(out, r, s.Name, "\n  Findings:")
