@@ -1,6 +1,8 @@
 package audit_test
 
 import (
+	"cmp"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -185,4 +187,63 @@ func TestTalliesUnderARevokedKeyAreNotCounted(t *testing.T) {
 	s.logAll(leaves[1:])
 	p := s.expect(audit.Violated, 0, audit.Unapproved).Services[0].Plans[0]
 	same(t, "sums", tally(p.Covered, p.Counted, p.Unanswered, p.Yes...), tally(2, 2, 0, 1, 0))
+}
+
+// soundRun returns the batches of a guard that ends its tickets in any order, and sends their records when it likes.
+func (f *fixture) soundRun(random *rand.Rand, plan *entry.Plan) (leaves [][]byte, released *entry.Tally) {
+	const total = 24
+	inst, running := f.enrol(), entry.Tally{Yes: []uint64{0, 0}}
+	open, ended, waiting := make([]uint64, total), map[uint64]entry.Outcome{}, []entry.Record{}
+	for i := range open {
+		open[i] = uint64(i)
+	}
+	for len(open)+len(waiting) > 0 {
+		if len(open) > 0 && random.IntN(3) > 0 {
+			at := random.IntN(min(len(open), 3))
+			record := entry.Record{Ticket: open[at], Kind: entry.Inference, Outcome: entry.Served + entry.Outcome(random.IntN(5))}
+			open, waiting, ended[record.Ticket] = slices.Delete(open, at, at+1), append(waiting, record), record.Outcome
+		} else {
+			n := random.IntN(len(waiting) + 1)
+			b := inst.Batch(f.Log, total)
+			b.Records = slices.SortedFunc(slices.Values(waiting[:n]), func(a, b entry.Record) int { return cmp.Compare(a.Ticket, b.Ticket) })
+			waiting = waiting[n:]
+			b.Tally, b.Final = released, len(open)+len(waiting) == 0
+			leaves = append(leaves, testkit.Sign(b, inst.Key).Leaf)
+		}
+		for outcome := ended[running.Through]; outcome != 0; outcome = ended[running.Through] {
+			running.Through++
+			api := []string{"openai-chat", "anthropic-messages"}[random.IntN(2)]
+			nothingToRead := outcome != entry.Served && outcome != entry.Flagged && random.IntN(2) == 0
+			switch {
+			case nothingToRead || !plan.Covers(api, "model", outcome):
+			case plan.Method == entry.MethodChat && random.IntN(4) == 0:
+				running.Unanswered++
+			default:
+				running.Yes[random.IntN(2)]++
+				if running.Counted++; running.Counted%uint64(plan.MinGroup) == 0 {
+					released = tally(running.Through, running.Counted, running.Unanswered, slices.Clone(running.Yes)...)
+				}
+			}
+		}
+	}
+	return leaves, released
+}
+
+func TestASoundGuardIsNeverAccusedOfItsTallies(t *testing.T) {
+	for seed := range uint64(48) {
+		random, f := rand.New(rand.NewPCG(seed, 0)), newFixture(t)
+		edit := []func(*entry.Plan){byRules, byChat, oneAPI, onlyBlocked}[seed%4]
+		f.declarePlan(edit)
+		leaves, last := f.soundRun(random, f.provider.Plan(edit))
+		random.Shuffle(len(leaves), func(i, j int) { leaves[i], leaves[j] = leaves[j], leaves[i] })
+		withheld := int(seed % 3)
+		f.logAll(leaves[withheld:])
+		r := f.audit()
+		if r.Verdict == audit.Violated {
+			t.Fatalf("seed %d: %+v", seed, r.Findings)
+		}
+		if p := r.Services[0].Plans[0]; withheld == 0 && last != nil {
+			same(t, "sums", tally(p.Covered, p.Counted, p.Unanswered, p.Yes...), last)
+		}
+	}
 }
