@@ -85,6 +85,17 @@ func TestApproveShowsAndAsks(t *testing.T) {
 	}
 }
 
+func TestApproveWarnsOfAnUnmetRequirement(t *testing.T) {
+	t.Parallel()
+	s := startSite(t)
+	s.declare(t, unchanged)
+	if r := s.rule(t, "approve", "--declaration", "latest", "--yes").exits(0); strings.Contains(r.stdout, "will refuse") {
+		t.Errorf("it warns without cause: %s", r.stdout)
+	}
+	s.policyFile = withServiceLines(t, s.policyFile, "    require: {measured_models: true}\n")
+	s.rule(t, "approve", "--declaration", "latest", "--yes").exits(0).prints("will refuse its guards", "only asserted")
+}
+
 func TestRulingsStandInForPolicyLines(t *testing.T) {
 	t.Parallel()
 	s := startSite(t)

@@ -81,7 +81,7 @@ func classifier(doc yamlfile.Value, method string) entry.Component {
 	return c
 }
 
-// question catches the ways in which YAML turns an expression into one that never matches.
+// question catches the ways in which YAML or an editor turns an expression into one that never matches.
 func question(v yamlfile.Value, method string) string {
 	text := v.Text()
 	if strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
@@ -90,6 +90,9 @@ func question(v yamlfile.Value, method string) string {
 	if method == entry.MethodRules {
 		if strings.Contains(text, "\n") {
 			v.Fail(`holds a line break, which would be part of the expression; write it on one line in single quotes, with \n to match one`)
+		}
+		if strings.ContainsFunc(text, func(r rune) bool { return r >= '\u0300' && r <= '\u036f' }) {
+			v.Fail(`has an accent stored apart from its letter, which would miss most text; retype the letter, or write the accent as in \x{301}`)
 		}
 		_, err := regexp.Compile(text)
 		v.Check(err)

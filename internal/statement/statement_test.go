@@ -56,6 +56,7 @@ func TestPlanRefusals(t *testing.T) {
 		{"reads: prompt\n", "", `"reads" is missing`},
 		{`'\bcat\b'`, `"\bcat\b"`, "single quotes"},
 		{`'\bcat\b'`, "|\n      cat", "line break"},
+		{`'\bcat\b'`, "cafe\u0301", "apart from its letter"},
 		{`'\bcat\b'`, "(cat", "missing closing )"},
 		{`'\bcat\b'`, strings.Repeat("a", 1025), "1024 bytes"},
 		{`'\bcat\b'`, "cat\n  - {name: cats, text: kitten}", "two questions"},
