@@ -52,7 +52,8 @@ func TestServiceLlamaRunsFromSealedFiles(t *testing.T) {
 }
 
 func post(t *testing.T, s *Server, path, body string) string {
-	response := testkit.Must((&http.Client{Transport: s}).Post("http://model"+path, "application/json", strings.NewReader(body)))
+	response, err := (&http.Client{Transport: s}).Post("http://model"+path, "application/json", strings.NewReader(body))
+	must(t, err)
 	defer response.Body.Close()
 	return string(testkit.Must(io.ReadAll(response.Body)))
 }
