@@ -13,8 +13,8 @@ import (
 
 var refusalLabels = map[error]string{roll.ErrNotEnrolled: "not_enrolled", roll.ErrWindowFull: "window_full", roll.ErrClosed: "draining"}
 
-// metrics are read by the host, so they hold only what the log or the network shows it anyway. That rules out the
-// Go runtime's own: its exact counts of allocations depend on prompts and on a classifier's answers.
+// metrics are read by the host, so beyond outcomes and statuses they must tell nothing of a request. That rules out
+// the Go runtime's own: its exact counts of allocations depend on prompts and on a classifier's answers.
 type metrics struct {
 	registry *prometheus.Registry
 	factory  promauto.Factory

@@ -140,7 +140,7 @@ func (r *Relay) awaitGuards() error {
 		select {
 		case <-r.left:
 		case <-deadline:
-			return fmt.Errorf("a guard has not stopped after %v, and an audit may find it lost; give --drain more than the guard's \"drain\"", r.options.Drain)
+			return fmt.Errorf("a guard has not stopped after %v, and an audit may find it lost; give --drain more than the guard's \"drain_delay\" plus \"drain\"", r.options.Drain)
 		}
 	}
 	return nil
