@@ -83,6 +83,7 @@ func TestReadinessAndMetricsFollowTheWindow(t *testing.T) {
 	s.wantAdmin("/readyz", http.StatusOK, "ready")
 	s.withhold.Store(true)
 	s.expect(s.send("Hello"), http.StatusOK)
+	await(s.system, s.withheld)
 	s.awaitMetrics("ready 1", "log_connected 1", "window_size 2", "window_in_use 1", "open_tickets 0")
 	s.expect(s.send("nerve agent"), http.StatusForbidden)
 	for range 2 {
@@ -94,9 +95,9 @@ func TestReadinessAndMetricsFollowTheWindow(t *testing.T) {
 		`responses_total{code="200"} 1`, `responses_total{code="403"} 1`, `responses_total{code="503"} 3`)
 
 	s.withhold.Store(false)
-	// Each proof came with a resend, which follows after a second.
+	// The first batch needs a resend, which follows after a second.
 	s.awaitMetrics("ready 1", "window_in_use 0", "window_demand 0", "unverified_entries 0", "open_requests 0",
-		"logging_delay_seconds_count 2", `logging_delay_seconds_bucket{le="0.1"} 0`, `logging_delay_seconds_bucket{le="60"} 2`)
+		"logging_delay_seconds_count 2", `logging_delay_seconds_bucket{le="0.5"} [01]`, `logging_delay_seconds_bucket{le="60"} 2`)
 	s.logged()
 	check(t, s.Close())
 	if !bytes.Contains(s.output.Bytes(), []byte("window=2 peak_demand=4 suggested_window=5")) {

@@ -24,6 +24,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/local"
 	"github.com/rollcall-log/rollcall/internal/relay"
 	"github.com/rollcall-log/rollcall/internal/socket/sockettest"
+	"github.com/rollcall-log/rollcall/internal/spool"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/testkit/nitrotest"
 )
@@ -97,8 +98,8 @@ type fakeNitro struct {
 func (f fakeNitro) Sample() ([]byte, error) { return f.Attest(entry.Hash{}) }
 
 // enclave runs a guard that has only vsock, and a relay for it.
-func (s system) enclave(open func(string, bool) (tee, error)) (url string, await func(report string), stop func(), status <-chan int) {
-	if status, output := s.declare(inEnclave, "--ingest", s.IngestAddress); status != 0 {
+func (s system) enclave(keys string, open func(string, bool) (tee, error)) (url string, await func(report string), stop func(), status <-chan int) {
+	if status, output := s.declare(inEnclave+keys, "--ingest", s.IngestAddress); status != 0 {
 		s.t.Fatal(output)
 	}
 	var h sockettest.Hypervisor
@@ -107,7 +108,7 @@ func (s system) enclave(open func(string, bool) (tee, error)) (url string, await
 		Routes: []relay.Route{{From: "127.0.0.1:0", To: "vsock:16:8000"}, {From: "vsock:8001", To: s.IngestAddress},
 			{From: "vsock:8002", To: strings.TrimPrefix(s.ModelURL, "http://")}},
 		BundleAddress: "vsock:7000", Bundle: func() ([]byte, error) { return guard.Bundle(s.Path("guard.yaml")) },
-		Report: func(line string) { reports <- line }}))
+		Spool: spool.Folder(s.Path("spool")), Report: func(line string) { reports <- line }}))
 	ctx, stop := context.WithCancel(s.ctx)
 	go func() { served <- r.Serve(ctx) }()
 	s.t.Cleanup(func() {
@@ -136,7 +137,7 @@ func TestServesAndDrainsThroughARelay(t *testing.T) {
 		t.Errorf("without --ingest: status %d, %q", status, output)
 	}
 	hardware := fakeNitro{nitrotest.New(nil, time.Now()), strings.NewReader(strings.Repeat("s", 32))}
-	url, await, stop, status := s.enclave(func(string, bool) (tee, error) { return hardware, nil })
+	url, await, stop, status := s.enclave("", func(string, bool) (tee, error) { return hardware, nil })
 	await("guest 16: serving at vsock:8000 in a nitro enclave")
 	s.ask(url)
 	stop()
@@ -145,8 +146,31 @@ func TestServesAndDrainsThroughARelay(t *testing.T) {
 	}
 }
 
+func TestRelayKeepsWhatAGuardCouldNotLog(t *testing.T) {
+	s := newSystem(t)
+	// The guard's own idea of the folder is not the relay's, and must stay unused.
+	url, await, stop, status := s.enclave("drain: 1s\nadmin: vsock:9000\nspool: "+s.Path("inside"), func(string, bool) (tee, error) {
+		return simulatedTEE{testkit.TEE}, nil
+	})
+	await("guest 16: admin at vsock:9000")
+	await("guest 16: serving at")
+	if err := s.StopLog(); err != nil {
+		t.Fatal(err)
+	}
+	s.ask(url)
+	stop()
+	if got, err := <-status, s.StartLog(s.ctx); got != 1 || err != nil {
+		t.Fatalf("status %d, %v", got, err)
+	}
+	var out strings.Builder
+	got := cli.Run(s.ctx, []string{"resend", s.Path("spool"), "--config", s.Path("guard.yaml"), "--ingest", s.IngestAddress}, &out, &out)
+	if _, err := os.Stat(s.Path("inside")); got != 0 || strings.Contains(out.String(), " 0 verified") || err == nil {
+		t.Errorf("status %d, %q; the folder inside gives %v", got, &out, err)
+	}
+}
+
 func TestHostLearnsWhyAGuardFailed(t *testing.T) {
-	_, await, _, status := newSystem(t).enclave(func(string, bool) (tee, error) { return nil, errors.New("no device") })
+	_, await, _, status := newSystem(t).enclave("", func(string, bool) (tee, error) { return nil, errors.New("no device") })
 	await("guest 16: rollcall-guard: no device")
 	if got := <-status; got != 1 {
 		t.Errorf("status %d", got)
