@@ -134,7 +134,8 @@ func TestDrainDelayServesWhileUnready(t *testing.T) {
 	s.stop()
 	s.awaitMetrics("ready 0")
 	s.wantAdmin("/livez", http.StatusOK, "alive")
-	resp := testkit.Must(http.Get(s.url + "/v1/models"))
+	resp, err := http.Get(s.url + "/v1/models")
+	check(t, err)
 	if resp.Body.Close(); !resp.Close {
 		t.Error("a client may keep its connection")
 	}

@@ -59,7 +59,8 @@ func startSpooling(t *testing.T, drain time.Duration) *spooling {
 }
 
 func (s *spooling) metrics() string {
-	resp := testkit.Must(httpClient.Get(s.admin + "/metrics"))
+	resp, err := httpClient.Get(s.admin + "/metrics")
+	check(s.t, err)
 	defer resp.Body.Close()
 	return string(testkit.Must(io.ReadAll(resp.Body)))
 }
