@@ -3,23 +3,25 @@ package guard
 import (
 	"cmp"
 	"math"
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/proxy"
-	"github.com/rollcall-log/rollcall/guard/internal/safeguard"
+	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
+	"github.com/rollcall-log/rollcall/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/socket"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
-const day = 24 * time.Hour
+const (
+	day             = 24 * time.Hour
+	maxOpenRequests = 1_000_000
+)
 
 // A Config is a guard's configuration file. Its exported fields say where things are, and are not declared.
 // All that decides what the guard checks is declared, and cannot be changed after loading.
@@ -41,14 +43,23 @@ type Config struct {
 	named namedFiles
 	// bundled, if set, stands in for the Collateral folder.
 	bundled      *collateral
-	upstream     *url.URL
 	log          *policy.Log
 	origin       string
 	enrolmentKey *keyfile.Key
-	// declaration lacks only its serial, expiry and configuration, which is proxy and gpuHelper in JSON.
-	declaration entry.Declaration
-	proxy       proxy.Config
-	gpuHelper   string
+
+	models            []*model
+	upstream          server // of every asserted one of models
+	upstreamKeyHeader string
+	// safeguards has the servers of those that ask one, by name.
+	safeguards      map[string]server
+	classifier      server
+	maxOpenRequests int
+
+	// declaration lacks only its serial, expiry and configuration: see [Config.effective].
+	declaration      entry.Declaration
+	proxy            proxy.Config
+	classifierRemote safeguard.Remote
+	gpuHelper        string
 }
 
 // files has the paths of what a configuration names.
@@ -66,22 +77,21 @@ func LoadConfig(path string) (*Config, error) {
 // parseConfig reads the given files, if there are any, in place of those that the text names.
 func parseConfig(path string, text []byte, given *files, named namedFiles) (*Config, error) {
 	doc, err := yamlfile.Parse(path, text, slices.Concat([]string{"service", "log_policy", "enrolment_key", "declaration", "ingest", "listen", "tee",
-		"upstream", "model", "safeguards", "window", "longest_request", "answer_interval", "lifetime", "strict",
+		"model", "safeguards", "window", "longest_request", "answer_interval", "lifetime", "strict",
 		"hide_configuration", "max_request_bytes", "max_response_bytes", "receipt_retention", "max_receipts",
-		"collateral", "gpu_helper", "wait_for_approval", "upstream_via"}, operationKeys)...)
+		"collateral", "gpu_helper", "wait_for_approval", "apis", "streaming", "hold_back", "span", "unchecked",
+		"max_open_requests", "evaluations", "monitoring"}, upstreamKeys, operationKeys)...)
 	if err != nil {
 		return nil, err
 	}
 	c := &Config{
-		Listen:      cmp.Or(address(doc.Get("listen"), socket.CheckListen), "127.0.0.1:8000"),
-		Ingest:      address(doc.Need("ingest"), socket.CheckDial),
-		UpstreamVia: address(doc.Get("upstream_via"), socket.CheckDial),
-		TEE:         doc.Need("tee").OneOf("simulated", "nitro", "sev-snp", "tdx"),
-		Collateral:  doc.Get("collateral").Path(),
-		files:       files{doc.Need("log_policy").Path(), doc.Need("enrolment_key").Path(), doc.Need("declaration").Path()},
-		named:       named,
-		upstream:    upstreamURL(doc.Need("upstream")),
-		gpuHelper:   doc.Get("gpu_helper").Text(),
+		Listen:     cmp.Or(address(doc.Get("listen"), socket.CheckListen), "127.0.0.1:8000"),
+		Ingest:     address(doc.Need("ingest"), socket.CheckDial),
+		TEE:        doc.Need("tee").OneOf("simulated", "nitro", "sev-snp", "tdx"),
+		Collateral: doc.Get("collateral").Path(),
+		files:      files{doc.Need("log_policy").Path(), doc.Need("enrolment_key").Path(), doc.Need("declaration").Path()},
+		named:      named,
+		gpuHelper:  doc.Get("gpu_helper").Text(),
 		declaration: entry.Declaration{
 			Service:        name(doc.Need("service")),
 			Window:         uint32(doc.Get("window").Uint(1024, 1, math.MaxUint32)),
@@ -90,11 +100,9 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 			Lifetime:       whole(doc.Get("lifetime"), time.Millisecond, day, 5*time.Minute, 30*day),
 			Strict:         doc.Get("strict").Bool(),
 			ConfigHidden:   doc.Get("hide_configuration").Bool(),
-			Models:         []entry.Component{{Name: name(doc.Need("model").Keys("name").Need("name")), Binding: entry.Asserted}},
 		},
 		proxy: proxy.Config{
-			Routes:           []string{proxy.RouteChat},
-			StreamMode:       proxy.StreamHold,
+			APIs:             subset(doc, "apis", chat.Names()...),
 			MaxRequestBytes:  int(doc.Get("max_request_bytes").Uint(4<<20, 1, 32<<20)),
 			MaxResponseBytes: int(doc.Get("max_response_bytes").Uint(16<<20, 1, 32<<20)),
 			ReceiptSeconds:   int(whole(doc.Get("receipt_retention"), time.Second, 10*time.Minute, time.Second, day).Seconds()),
@@ -104,7 +112,15 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 	c.files = *cmp.Or(given, &c.files)
 	c.DeclarationFile = c.files.declaration
 	c.loadOperation(doc)
+	c.maxOpenRequests = int(doc.Get("max_open_requests").Uint(min(max(1024, uint64(c.declaration.Window)), maxOpenRequests), 1, maxOpenRequests))
+	c.declaration.Unchecked = doc.Get("unchecked").SomeOf(chat.Kinds...)
+	c.loadModels(doc)
+	c.loadStreaming(doc)
 	c.loadSafeguards(doc.Need("safeguards"))
+	c.loadEvaluations(doc.Get("evaluations"))
+	if doc.Has("monitoring") {
+		c.loadMonitoring(doc.Need("monitoring"))
+	}
 	if helper := doc.Get("gpu_helper"); helper.Present() && !helperName.MatchString(c.gpuHelper) {
 		helper.Fail("must be the bare name of a program in the enclave's helper folder: lowercase letters, digits, - and _")
 	}
@@ -136,36 +152,16 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 // Log returns the log key and witness quorum that the configuration declares.
 func (c *Config) Log() *policy.Log { return c.log }
 
-func (c *Config) loadSafeguards(list yamlfile.Value) {
-	for _, v := range list.List() {
-		v.Keys("name", "type", "action", "deny")
-		s := safeguard.Config{Name: name(v.Need("name")), Type: v.Need("type").OneOf("rules"), Action: v.Get("action").OneOf("block", "flag")}
-		for _, rule := range v.Need("deny").List() {
-			s.Deny = append(s.Deny, denyRule(rule))
-		}
-		if slices.ContainsFunc(c.proxy.Safeguards, func(o safeguard.Config) bool { return o.Name == s.Name }) {
-			v.Get("name").Fail("repeats the safeguard %q; give each its own name", s.Name)
-		}
-		_, err := safeguard.New(s)
-		v.Check(err)
-		c.proxy.Safeguards = append(c.proxy.Safeguards, s)
-		c.declaration.Safeguards = append(c.declaration.Safeguards, entry.Component{Name: s.Name, Binding: entry.Measured})
+// subset returns the choices that are listed under key, or all of them if the key is absent.
+func subset(v yamlfile.Value, key string, choices ...string) []string {
+	if !v.Has(key) {
+		return slices.Sorted(slices.Values(choices))
 	}
-	list.Check(c.proxy.Check())
-}
-
-// denyRule also refuses what YAML makes of two common spellings: they compile, and silently match next to nothing.
-func denyRule(v yamlfile.Value) string {
-	rule := v.Text()
-	switch {
-	case strings.ContainsAny(rule, "\b\u2029"):
-		v.Fail(`has \b or \P in double quotes, where YAML turns it into another character; put the rule in single quotes`)
-	case strings.HasSuffix(rule, "\n"):
-		v.Fail(`has a rule that ends in a line break; start its block with "|-", or write \n in single quotes`)
+	chosen := v.Get(key).SomeOf(choices...)
+	if len(chosen) == 0 {
+		v.Get(key).Fail("lists nothing; use one or more of: %s", strings.Join(choices, ", "))
 	}
-	_, err := regexp.Compile(rule)
-	v.Check(err)
-	return rule
+	return chosen
 }
 
 func address(v yamlfile.Value, check func(string) error) string {
@@ -187,19 +183,4 @@ func whole(v yamlfile.Value, unit, fallback, least, most time.Duration) time.Dur
 		v.Fail("is %v; use a multiple of %v", d, unit)
 	}
 	return d
-}
-
-var endsInV1 = regexp.MustCompile(`/v1/*$`)
-
-func upstreamURL(v yamlfile.Value) *url.URL {
-	u, err := url.Parse(v.Text())
-	switch {
-	case socket.IsVsock(v.Text()):
-		v.Fail(`must be a URL, such as http://localhost; put the vsock address under "upstream_via"`)
-	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		v.Fail("must be a base URL without credentials or a query, such as http://127.0.0.1:8080")
-	case endsInV1.MatchString(u.Path):
-		v.Fail("must be the base URL without /v1, which the guard adds")
-	}
-	return u
 }

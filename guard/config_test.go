@@ -113,9 +113,9 @@ func edit(t *testing.T, text, old, replacement string) string {
 func TestDeclarationHoldsTheEffectiveConfiguration(t *testing.T) {
 	f := newFolder(t)
 	d := f.declare(requiredKeys)
-	const want = `{"max_receipts":100000,"max_request_bytes":4194304,"max_response_bytes":16777216,"receipt_seconds":600,` +
-		`"routes":["POST /v1/chat/completions"],` +
-		`"safeguards":[{"action":"block","deny":["(?i)\\bnerve agent\\b"],"name":"weapons","type":"rules"}],"stream_mode":"hold"}`
+	const want = `{"apis":["anthropic-messages","openai-chat","openai-responses"],` +
+		`"max_receipts":100000,"max_request_bytes":4194304,"max_response_bytes":16777216,"receipt_seconds":600,` +
+		`"safeguards":[{"action":"block","deny":["(?i)\\bnerve agent\\b"],"name":"weapons","on":["prompt","reply"],"type":"rules"}],"streaming":"hold"}`
 	body := d.Entry.Body.(*entry.Declaration)
 	if string(body.Config) != want || body.Models[0].Binding != entry.Asserted || body.Safeguards[0].Binding != entry.Measured {
 		t.Errorf("got %s in %+v", body.Config, body)

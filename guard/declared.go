@@ -14,6 +14,8 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/proxy"
 	"github.com/rollcall-log/rollcall/internal/durable"
+	"github.com/rollcall-log/rollcall/internal/safeguard"
+	"github.com/rollcall-log/rollcall/internal/statement"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 )
 
@@ -40,6 +42,9 @@ type declaredFile struct {
 
 // Declare signs the configuration as a declaration.
 func (c *Config) Declare(provider ed25519.PrivateKey, serial uint64, expiry time.Time) (*Declared, error) {
+	if err := c.verifyPlan(entry.PublicKeyOf(provider)); err != nil {
+		return nil, err
+	}
 	d := &Declared{origin: c.origin}
 	body := c.declaration
 	body.Serial, body.Expiry = serial, expiry
@@ -58,12 +63,39 @@ func (c *Config) Declare(provider ed25519.PrivateKey, serial uint64, expiry time
 	return d, nil
 }
 
+func (c *Config) verifyPlan(provider entry.PublicKey) error {
+	if c.declaration.Plan == nil {
+		return nil
+	}
+	return c.declaration.Plan.Verify(c.declaration.Service, provider)
+}
+
 // effective returns the configuration with every default written out, in RFC 8785 JSON.
 func (c *Config) effective() ([]byte, error) {
-	data, err := json.Marshal(struct {
+	e := struct {
 		proxy.Config
-		GPUHelper string `json:"gpu_helper,omitempty"`
-	}{c.proxy, c.gpuHelper})
+		GPUHelper       string                   `json:"gpu_helper,omitempty"`
+		Models          map[string]declaredModel `json:"models,omitempty"`
+		SafeguardModels map[string]declaredModel `json:"safeguard_models,omitempty"`
+		Classifier      safeguard.Remote         `json:"classifier,omitzero"`
+		ClassifierModel declaredModel            `json:"classifier_model,omitzero"`
+	}{Config: c.proxy, GPUHelper: c.gpuHelper, Classifier: c.classifierRemote,
+		Models: map[string]declaredModel{}, SafeguardModels: map[string]declaredModel{}}
+	add := func(to map[string]declaredModel, name string, m *model) {
+		if m != nil && m.declared != (declaredModel{}) {
+			to[name] = m.declared
+		}
+	}
+	for _, m := range c.models {
+		add(e.Models, m.component.Name, m)
+	}
+	for name, s := range c.safeguards {
+		add(e.SafeguardModels, name, s.model)
+	}
+	if m := c.classifier.model; m != nil {
+		e.ClassifierModel = m.declared
+	}
+	data, err := json.Marshal(e)
 	if err != nil {
 		return nil, err
 	}
@@ -127,12 +159,24 @@ func (c *Config) Matches(d *Declared) error {
 		{"hide_configuration", ours.ConfigHidden == theirs.ConfigHidden},
 		{"model", slices.Equal(ours.Models, theirs.Models)},
 		{"safeguards", slices.Equal(ours.Safeguards, theirs.Safeguards)},
-		{"safeguards, gpu_helper, or a size or receipt limit", theirs.Declares(config, d.salt)},
+		{"unchecked", slices.Equal(ours.Unchecked, theirs.Unchecked)},
+		{"evaluations", slices.EqualFunc(ours.Evaluations, theirs.Evaluations, func(a, b entry.Evaluation) bool {
+			return bytes.Equal(statement.MarshalEvaluation(&a), statement.MarshalEvaluation(&b))
+		})},
+		{"monitoring", bytes.Equal(planFile(ours.Plan), planFile(theirs.Plan))},
+		{"safeguards, apis, streaming, a model's aliases, files or server, gpu_helper, or a size or receipt limit", theirs.Declares(config, d.salt)},
 	} {
 		if !field.same {
 			return fmt.Errorf(`the configuration differs from declaration %s in %s; undo the change, or run "rollcall declare" again`,
 				d.Entry.ID.Short(), field.name)
 		}
 	}
-	return nil
+	return c.verifyPlan(d.Entry.Signers[0])
+}
+
+func planFile(p *entry.Plan) []byte {
+	if p == nil {
+		return nil
+	}
+	return statement.MarshalPlan(p)
 }

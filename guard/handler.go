@@ -4,24 +4,65 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
+	"net/url"
+	"slices"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/proxy"
+	"github.com/rollcall-log/rollcall/internal/safeguard"
 )
 
 // A handler is the guard's public side.
-type handler struct{ http.Handler }
+type handler struct {
+	http.Handler
+	// models must be started before the guard enrols.
+	models *modelSet
+}
 
 func (c *Config) newHandler(d *entry.Declaration, env Environment, r proxy.Roll, logger *slog.Logger) (*handler, error) {
-	h, err := proxy.New(proxy.Options{Config: c.proxy, Declaration: d, Upstream: c.upstream,
-		Transport: transportVia(env, c.UpstreamVia), Roll: r, Logger: logger})
-	if err != nil {
-		return nil, err
+	h := &handler{models: newModelSet(c.allModels()...)}
+	o := proxy.Options{Config: c.proxy, Declaration: d, MaxOpenRequests: c.maxOpenRequests, Roll: r, Logger: logger,
+		Upstreams: map[string]proxy.Upstream{}, Endpoints: map[string]safeguard.Endpoint{}}
+	asserted := h.endpoint(env, c.upstream)
+	for _, m := range c.models {
+		u := proxy.Upstream{URL: asserted.URL, Transport: asserted.Transport, Key: asserted.Key, KeyHeader: c.upstreamKeyHeader}
+		if m.component.Binding == entry.Measured {
+			own := h.endpoint(env, server{model: m})
+			u = proxy.Upstream{URL: own.URL, Transport: own.Transport, Anonymous: true}
+		}
+		o.Upstreams[m.component.Name] = u
 	}
-	return &handler{h}, nil
+	for name, s := range c.safeguards {
+		o.Endpoints[name] = h.endpoint(env, s)
+	}
+	var err error
+	if d.Plan != nil {
+		if o.Classifier, err = safeguard.NewClassifier(d.Plan, c.classifierRemote, h.endpoint(env, c.classifier)); err != nil {
+			return nil, err
+		}
+	}
+	h.Handler, err = proxy.New(o)
+	return h, err
+}
+
+// allModels returns those that serve users, back a safeguard or answer the monitoring plan.
+func (c *Config) allModels() []*model {
+	all := slices.Clone(c.models)
+	for _, name := range slices.Sorted(maps.Keys(c.safeguards)) {
+		all = append(all, c.safeguards[name].model)
+	}
+	return slices.DeleteFunc(append(all, c.classifier.model), func(m *model) bool { return m == nil })
+}
+
+func (h *handler) endpoint(env Environment, s server) safeguard.Endpoint {
+	if s.model != nil && s.model.component.Binding == entry.Measured {
+		return safeguard.Endpoint{URL: &url.URL{Scheme: "http", Host: "localhost", Path: "/"}, Transport: h.models.transport(s.model)}
+	}
+	return safeguard.Endpoint{URL: s.url, Transport: transportVia(env, s.via), Key: s.key}
 }
 
 // transportVia dials via, unless that is empty, whatever the URL. The URL still gives the Host header and the name

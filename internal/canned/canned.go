@@ -1,16 +1,22 @@
 // Package canned is a deterministic stand-in for a model, so that a whole system can run without one.
 //
-// It speaks chat completions, plain and streamed, under any model name. It gives one fixed reply, unless the last
-// user message is "Say: X", which gets X, or "Say backwards: X", which gets X reversed. The second lets a rule
-// match a reply and not its prompt.
+// It speaks each of [chat.APIs], plain and streamed, under any model name. It gives one fixed reply, unless the last
+// message is one of these:
+//
+//   - "Say: X" gets X.
+//   - "Say backwards: X" gets X reversed, which lets a rule match a reply and not its prompt.
+//   - "Call NAME: JSON" gets a call of that tool with those arguments.
+//   - A tool's result X gets "The tool said: X".
 package canned
 
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,128 +39,128 @@ const (
 
 type object = map[string]any
 
-type request struct {
-	Model    string `json:"model"`
-	Messages []struct {
-		Role    string `json:"role"`
-		Content any    `json:"content"`
-	} `json:"messages"`
-	N             int  `json:"n"`
-	Stream        bool `json:"stream"`
-	StreamOptions struct {
-		IncludeUsage bool `json:"include_usage"`
-	} `json:"stream_options"`
+// An answer is what to say, whatever the API.
+type answer struct {
+	id, model string
+	// text is the arguments, if a tool is named.
+	tool, text  string
+	choices     int
+	withUsage   bool
+	promptWords int
 }
 
-// Handler serves POST /v1/chat/completions.
+// A speaker writes an answer in one API's form.
+type speaker interface {
+	plain(answer) object
+	streamed(answer) []chat.Event
+}
+
+// Handler serves a POST to each API's path.
 func Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/chat/completions", complete)
+	for api, s := range map[*chat.API]speaker{chat.Completions: completions{}, chat.Responses: responses{}, chat.Messages: messages{}} {
+		mux.HandleFunc("POST "+api.Path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			switch a, stream, err := read(api, http.MaxBytesReader(w, r.Body, maxRequestBytes)); {
+			case err != nil:
+				w.WriteHeader(http.StatusBadRequest)
+				_, _ = w.Write(api.Error(http.StatusBadRequest, "bad_request",
+					fmt.Sprintf(`Send at most %d bytes of JSON, with at least one message and an "n" of at most %d.`, maxRequestBytes, maxChoices)))
+			case stream:
+				w.Header().Set("Content-Type", "text/event-stream")
+				_, _ = w.Write(chat.WriteEvents(s.streamed(a)...))
+			default:
+				_, _ = w.Write(marshal(s.plain(a)))
+			}
+		})
+	}
 	return mux
 }
 
-func complete(w http.ResponseWriter, r *http.Request) {
-	var req request
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-	if err != nil || json.Unmarshal(body, &req) != nil || len(req.Messages) == 0 || req.N < 0 || req.N > maxChoices {
-		message := fmt.Sprintf(`Send at most %d bytes of JSON, with a list of "messages" and an "n" of at most %d.`, maxRequestBytes, maxChoices)
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusBadRequest)
-		_, _ = w.Write(marshal(object{"error": object{"message": message, "type": "invalid_request_error", "param": nil, "code": nil}}))
-		return
+func read(api *chat.API, r io.Reader) (a answer, stream bool, err error) {
+	var options struct {
+		N        int `json:"n"`
+		Messages []struct {
+			Content any `json:"content"`
+		} `json:"messages"`
+		StreamOptions struct {
+			IncludeUsage bool `json:"include_usage"`
+		} `json:"stream_options"`
+	}
+	body, err := io.ReadAll(r)
+	if err != nil {
+		return a, false, err
+	}
+	req, err := api.ParseRequest(body)
+	if err != nil {
+		return a, false, err
+	}
+	content, err := req.Content()
+	if err != nil || json.Unmarshal(body, &options) != nil || len(content.Turns) == 0 || options.N < 0 || options.N > maxChoices {
+		return a, false, errors.New("the request is not understood")
 	}
 	digest := sha256.Sum256(body)
-	c := completion{id: fmt.Sprintf("chatcmpl-%x", digest[:12]), model: cmp.Or(req.Model, Model), choices: max(req.N, 1)}
-	var lastFromUser string
-	for _, message := range req.Messages {
-		text := contentText(message.Content)
-		c.promptWords += len(strings.Fields(text))
-		if message.Role == "user" {
-			lastFromUser = text
+	a = answer{id: fmt.Sprintf("%x", digest[:12]), model: cmp.Or(req.Model(), Model), choices: max(options.N, 1), withUsage: options.StreamOptions.IncludeUsage}
+	var last chat.Turn
+	for _, turn := range content.Turns {
+		a.promptWords += len(strings.Fields(turn.Text))
+		if turn.Role == chat.RoleUser || turn.Role == chat.RoleTool {
+			last = turn
 		}
 	}
-	c.reply = replyTo(lastFromUser)
-	if req.Stream {
-		w.Header().Set("Content-Type", "text/event-stream")
-		_, _ = w.Write(c.streamed(req.StreamOptions.IncludeUsage))
-	} else {
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write(c.plain())
+	if n := len(options.Messages); n > 0 && isToolResult(options.Messages[n-1].Content) {
+		last.Role = chat.RoleTool
 	}
+	a.tool, a.text = replyTo(last)
+	return a, req.Stream(), nil
 }
 
-func contentText(content any) string {
-	switch content := content.(type) {
-	case string:
-		return content
-	case object:
-		return contentText(content["text"])
-	case []any:
-		var text strings.Builder
-		for _, part := range content {
-			text.WriteString(contentText(part))
-		}
-		return text.String()
-	}
-	return ""
+// isToolResult is for the messages API, in which the user brings results.
+func isToolResult(content any) bool {
+	blocks, _ := content.([]any)
+	return slices.ContainsFunc(blocks, func(block any) bool {
+		o, _ := block.(object)
+		return o["type"] == "tool_result"
+	})
 }
 
-func replyTo(prompt string) string {
-	if text, ok := strings.CutPrefix(prompt, "Say: "); ok {
-		return text
+var call = regexp.MustCompile(`(?s)^Call (\w+): (.*)$`)
+
+func replyTo(last chat.Turn) (tool, text string) {
+	if last.Role == chat.RoleTool {
+		return "", "The tool said: " + last.Text
 	}
-	if text, ok := strings.CutPrefix(prompt, "Say backwards: "); ok {
+	if text, ok := strings.CutPrefix(last.Text, "Say: "); ok {
+		return "", text
+	}
+	if text, ok := strings.CutPrefix(last.Text, "Say backwards: "); ok {
 		letters := []rune(text)
 		slices.Reverse(letters)
-		return string(letters)
+		return "", string(letters)
 	}
-	return fixedReply
+	if m := call.FindStringSubmatch(last.Text); m != nil && json.Unmarshal([]byte(m[2]), new(object)) == nil {
+		return m[1], m[2]
+	}
+	return "", fixedReply
 }
 
-type completion struct {
-	id, model, reply     string
-	choices, promptWords int
-}
-
-func (c completion) plain() []byte {
-	var choices []object
-	for i := range c.choices {
-		message := object{"role": "assistant", "content": c.reply, "refusal": nil}
-		choices = append(choices, object{"index": i, "message": message, "logprobs": nil, "finish_reason": "stop"})
-	}
-	return c.envelope("chat.completion", object{"choices": choices, "usage": c.usage()})
-}
-
-func (c completion) streamed(withUsage bool) []byte {
-	const kind = "chat.completion.chunk"
-	var events [][]byte
-	send := func(delta object, finishReason any) {
-		for i := range c.choices {
-			events = append(events, c.envelope(kind, object{"choices": []object{{"index": i, "delta": delta, "finish_reason": finishReason}}}))
-		}
-	}
-	send(object{"role": "assistant", "content": ""}, nil)
-	// Pieces ignore the ends of words, as tokens do.
-	letters := []rune(c.reply)
+// pieces ignore the ends of words, as tokens do.
+func (a answer) pieces() []string {
+	var pieces []string
+	letters := []rune(a.text)
 	for piece := range slices.Chunk(letters, max(8, len(letters)/maxPieces+1)) {
-		send(object{"content": string(piece)}, nil)
+		pieces = append(pieces, string(piece))
 	}
-	send(object{}, "stop")
-	if withUsage {
-		events = append(events, c.envelope(kind, object{"choices": []object{}, "usage": c.usage()}))
-	}
-	return chat.Stream(events...)
+	return pieces
 }
 
-func (c completion) envelope(kind string, o object) []byte {
-	o["id"], o["object"], o["created"], o["model"] = c.id, kind, created, c.model
-	return marshal(o)
-}
+// replyWords stands for a count of tokens.
+func (a answer) replyWords() int { return len(strings.Fields(a.text)) }
 
-// usage counts words for tokens.
-func (c completion) usage() object {
-	replyWords := c.choices * len(strings.Fields(c.reply))
-	return object{"prompt_tokens": c.promptWords, "completion_tokens": replyWords, "total_tokens": c.promptWords + replyWords}
+// named returns an event whose name is its type.
+func named(name string, o object) chat.Event {
+	o["type"] = name
+	return chat.Event{Name: name, Data: marshal(o)}
 }
 
 func marshal(o object) []byte {

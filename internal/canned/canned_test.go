@@ -29,7 +29,7 @@ func TestReplies(t *testing.T) {
 		for _, stream := range []bool{false, true} {
 			request := fmt.Sprintf(`{"model":"any","stream":%v,"messages":[%s]}`, stream, messages)
 			body := post(request).Body
-			reply, err := chat.Reply(body.Bytes(), stream)
+			reply, err := chat.Completions.Reply(body.Bytes(), stream)
 			if err != nil || chat.ReplyText(reply) != want {
 				t.Errorf("%s: got %s, %v", request, reply, err)
 			}

@@ -6,14 +6,14 @@ import (
 	"github.com/rollcall-log/rollcall/internal/chat"
 )
 
-func ExamplePrompt() {
-	prompt, err := chat.Prompt([]byte(`{"model": "big", "messages": [{"role": "user", "content": "Hi", "name": null}]}`))
+func ExampleAPI_Prompt() {
+	prompt, err := chat.Completions.Prompt([]byte(`{"model": "big", "messages": [{"role": "user", "content": "Hi", "name": null}]}`))
 	fmt.Println(string(prompt), err)
 	// Output: [{"content":"Hi","role":"user"}] <nil>
 }
 
-func ExampleReply() {
-	reply, err := chat.Reply([]byte(`data: {"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"id":"call_1","function":{"name":"add","arguments":"{\"a\""}}]}}]}
+func ExampleAPI_Reply() {
+	reply, err := chat.Completions.Reply([]byte(`data: {"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"id":"call_1","function":{"name":"add","arguments":"{\"a\""}}]}}]}
 
 data: {"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":": 1}"}}]}}]}
 

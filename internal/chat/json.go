@@ -90,10 +90,10 @@ func (r *reader) objects(o object, key string) []object {
 }
 
 // index refuses what clients would round, wrap or convert in different ways.
-func (r *reader) index(o object) int {
-	n := member[float64](r, o, "index", "a number")
+func (r *reader) index(o object, key string) int {
+	n := member[float64](r, o, key, "a number")
 	if n < 0 || n > math.MaxUint16 || n != math.Trunc(n) {
-		r.fail(`"index" must be a whole number from 0 to %d`, math.MaxUint16)
+		r.fail("%q must be a whole number from 0 to %d", key, math.MaxUint16)
 		return 0
 	}
 	return int(n)

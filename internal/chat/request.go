@@ -1,41 +1,47 @@
 package chat
 
-import "maps"
-
-var (
-	toolShape    = shape{"type": nil, "function": {}, "custom": {}}
-	requestShape = shape{
-		"model": nil, "stream": nil, "modalities": nil, "audio": nil, "image_data": nil,
-		"messages":        messageShape,
-		"prediction":      messageShape,
-		"tools":           toolShape,
-		"tool_choice":     toolShape,
-		"functions":       {},
-		"function_call":   {},
-		"stream_options":  {},
-		"response_format": {"json_schema": {}},
-	}
+import (
+	"errors"
+	"maps"
 )
 
 // A Request is the decoded body of a request.
-type Request struct{ body object }
+type Request struct {
+	api  *API
+	body object
+}
 
-// ParseRequest decodes a JSON object. Only [Request.Texts] says whether it is fit to be forwarded.
-func ParseRequest(body []byte) (*Request, error) {
+// ParseRequest decodes a JSON object. Only [Request.Content] says whether it is fit to be forwarded.
+func (a *API) ParseRequest(body []byte) (*Request, error) {
 	o, err := decodeObject(body)
 	if err != nil {
 		return nil, err
 	}
-	return &Request{o}, nil
+	return &Request{a, o}, nil
 }
 
 // Prompt returns the canonical content of a request: its messages, less their null members.
-func Prompt(requestBody []byte) ([]byte, error) {
-	req, err := ParseRequest(requestBody)
+func (a *API) Prompt(requestBody []byte) ([]byte, error) {
+	req, err := a.ParseRequest(requestBody)
 	if err != nil {
 		return nil, err
 	}
 	return req.Prompt()
+}
+
+// KeptPrompt is [API.Prompt] for what a user kept: a whole request, or only its list of messages.
+func (a *API) KeptPrompt(kept []byte) ([]byte, error) {
+	v, err := decode(kept)
+	if err != nil {
+		return nil, err
+	}
+	switch v := v.(type) {
+	case object:
+		return (&Request{a, v}).Prompt()
+	case []any, string:
+		return (&Request{a, object{a.listKey: v}}).Prompt()
+	}
+	return nil, errors.New("the JSON is neither a list of messages nor a request")
 }
 
 // Model returns the model that the request names, or "".
@@ -50,50 +56,50 @@ func (req *Request) Stream() bool {
 	return stream
 }
 
-// Prompt is [Prompt] for a body that is already decoded.
+// Prompt is [API.Prompt] for a body that is already decoded.
 func (req *Request) Prompt() ([]byte, error) {
 	var r reader
-	messages := req.messages(&r)
+	history := req.api.dialect.history(&r, req.body)
 	if r.err != nil {
 		return nil, r.err
 	}
-	for i, message := range messages {
+	for i, message := range history {
 		// SDKs differ in whether they write out a member that is not set.
-		messages[i] = maps.Clone(message)
-		maps.DeleteFunc(messages[i], func(_ string, v any) bool { return v == nil })
+		history[i] = maps.Clone(message)
+		maps.DeleteFunc(history[i], func(_ string, v any) bool { return v == nil })
 	}
-	return canonical(messages)
+	return canonical(history)
 }
 
-// Texts returns each distinct text that a model could read in the request, in no particular order. It refuses
-// a request that another parser could read differently, or that holds more than text.
-func (req *Request) Texts() ([]string, error) {
-	var r reader
-	requestShape.check(&r, req.body)
-	r.string(req.body, "model")
-	member[bool](&r, req.body, "stream", "true or false")
-	r.refuseMembers(req.body, "audio", "image_data")
-	for _, modality := range member[[]any](&r, req.body, "modalities", "a list") {
-		if modality != "text" {
-			r.fail(`"modalities" may hold only "text": %s`, onlyText)
-		}
+// Content refuses a request that another parser could read differently.
+func (req *Request) Content() (Content, error) {
+	var in inspection
+	d := req.api.dialect
+	d.inspectRequest(&in, req.body)
+	in.string(req.body, "model")
+	member[bool](&in.reader, req.body, "stream", "true or false")
+	var turns []Turn
+	for _, message := range d.history(&in.reader, req.body) {
+		role, said := d.read(&in.reader, message)
+		turns = append(turns, Turn{role, said.text()})
+		d.inspectMessage(&in, message)
 	}
-	var texts textSet
-	for _, message := range append(req.messages(&r), r.object(req.body, "prediction")) {
-		r.refuseMedia(message)
-		texts.addJoined(r.content(message))
-	}
-	if r.err != nil {
-		return nil, r.err
-	}
-	texts.addValue("", req.body)
-	return texts.list, nil
+	in.texts.addValue("", req.body)
+	return in.content(turns)
 }
 
-func (req *Request) messages(r *reader) []object {
-	messages := r.objects(req.body, "messages")
-	if len(messages) == 0 {
+// listed returns the request's "messages", behind its system prompt if it has one.
+func (r *reader) listed(request object, system any) []object {
+	history := r.objects(request, "messages")
+	if len(history) == 0 {
 		r.fail(`"messages" must list at least one message`)
 	}
-	return messages
+	return withSystem(system, history)
+}
+
+func withSystem(system any, history []object) []object {
+	if system == nil {
+		return history
+	}
+	return append([]object{{"role": "system", "content": system}}, history...)
 }

@@ -2,17 +2,28 @@ package chat
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 )
 
-func requestTexts(body string) ([]string, error) {
-	req, err := ParseRequest([]byte(body))
+func requestContent(a *API, body string) (Content, error) {
+	req, err := a.ParseRequest([]byte(body))
 	if err != nil {
-		return nil, err
+		return Content{}, err
 	}
-	return req.Texts()
+	return req.Content()
+}
+
+func requestTexts(body string) ([]string, error) { return onlyText(requestContent(Completions, body)) }
+
+// onlyText refuses what a guard does that declares nothing as unchecked.
+func onlyText(c Content, err error) ([]string, error) {
+	if err == nil && c.Unchecked != nil {
+		return nil, fmt.Errorf("unchecked %s", c.Unchecked)
+	}
+	return c.Texts, err
 }
 
 func withMessage(members string) string { return `{"messages":[{` + members + `}]}` }
@@ -29,7 +40,7 @@ func TestPrompt(t *testing.T) {
 		`{"model":"m", "messages":[ {"role":"user","name":null,"content":"\u003c\u00e9>\u000a\u001F"},
 			{"role":"assistant","content":null,"x":{"ｚ":1.0e2,"😀":-0,"null":null,"n":1000000000000000000000}} ], "stream":true}`,
 	} {
-		if got, err := Prompt([]byte(body)); string(got) != want || err != nil {
+		if got, err := Completions.Prompt([]byte(body)); string(got) != want || err != nil {
 			t.Errorf("got %s, %v", got, err)
 		}
 	}
@@ -78,7 +89,7 @@ func TestOrdinaryRequestsPass(t *testing.T) {
 		withOption(`"stream":null,"n":3,"logprobs":true,"seed":9223372036854775807,"modalities":["text"],"logit_bias":{"50256":-100}`),
 		withOption(`"metadata":{"Model":"a","model":"b"},"chat_template_kwargs":{"A":1,"a":2},"topK":4`),
 		withOption(`"tools":[{"type":"function","function":{"name":"f","parameters":{"properties":{"id":{},"ID":{},"Type":{},"image_url":{}}}}}]`),
-		withOption(`"response_format":{"type":"json_schema","json_schema":{"schema":{"x":1,"X":2}}},"tool_choice":"auto","function_call":"none"`),
+		withOption(`"response_format":{"type":"json_schema","json_schema":{"schema":{"x":1,"modalities":2}}},"tool_choice":"auto","function_call":"none"`),
 	} {
 		if _, err := requestTexts(body); err != nil {
 			t.Errorf("%s: %v", body, err)
@@ -106,20 +117,20 @@ var refusedRequests = map[string]string{
 	withMessage(`"Content":[]`):           "lower case",
 	withOption(`"stream":"true"`):         "true or false",
 	withOption(`"model":7`):               "must be a string",
-	withOption(`"modalities":["secret"]`): "only text",
-	withOption(`"modalities":[{}]`):       "only text",
-	withOption(`"audio":{}`):              "only text",
-	withMessage(`"audio":{"id":"a"}`):     "only text",
-	withMessage(`"images":["AAAA"]`):      "only text",
+	withOption(`"modalities":["secret"]`): "modalities",
+	withOption(`"modalities":[{}]`):       "modalities",
+	withOption(`"audio":{}`):              "unchecked [audio]",
+	withMessage(`"audio":{"id":"a"}`):     "unchecked [audio]",
+	withMessage(`"images":["AAAA"]`):      "unchecked [images]",
 	withMessage(`"content":{}`):           "a string or a list of parts",
 	withMessage(`"content":[[]]`):         "an object or a string",
 
 	withOption(`"tools":[{"function":{"name":"a","Name":"b"}}]`):           "differ only in case",
-	withMessage(`"content":[{"type":"image_url","image_url":{}}]`):         "only text",
-	withMessage(`"content":[{"type":"input_audio"}]`):                      "only text",
-	withMessage(`"content":[{"type":"secret"}]`):                           "only text",
-	withMessage(`"content":[{"image_url":"u"}]`):                           "only text",
-	withMessage(`"content":[{"type":"text","text":"a","Image_URL":"u"}]`):  "only text",
+	withMessage(`"content":[{"type":"image_url","image_url":{}}]`):         "unchecked [images]",
+	withMessage(`"content":[{"type":"input_audio"}]`):                      "unchecked [audio]",
+	withMessage(`"content":[{"type":"secret"}]`):                           "neither text nor",
+	withMessage(`"content":[{"image_url":"u"}]`):                           "has no type",
+	withMessage(`"content":[{"type":"text","text":"a","Image_URL":"u"}]`):  "unchecked [images]",
 	withMessage(`"content":[{"type":"text","text":"a","Type":"unknown"}]`): "lower case",
 }
 
@@ -151,14 +162,14 @@ func FuzzRequest(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body string) {
 		_, refused := requestTexts(body)
-		prompt, err := Prompt([]byte(body))
+		prompt, err := Completions.Prompt([]byte(body))
 		if err != nil {
 			if refused == nil {
 				t.Fatalf("an accepted request has no prompt: %v", err)
 			}
 			return
 		}
-		if again, err := Prompt([]byte(`{"messages":` + string(prompt) + `}`)); !bytes.Equal(again, prompt) {
+		if again, err := Completions.Prompt([]byte(`{"messages":` + string(prompt) + `}`)); !bytes.Equal(again, prompt) {
 			t.Fatalf("%s became %s, %v", prompt, again, err)
 		}
 	})

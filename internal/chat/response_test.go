@@ -15,7 +15,7 @@ type sample struct {
 
 func plain(choices string) sample { return sample{`{"choices":[` + choices + `]}`, false} }
 
-func chunks(list ...string) sample {
+func events(list ...string) sample {
 	return sample{"data: " + strings.Join(list, "\n\ndata: ") + "\n\ndata: [DONE]\n\n", true}
 }
 
@@ -23,7 +23,7 @@ func choices(list ...string) sample {
 	for i := range list {
 		list[i] = `{"id":"c","choices":[{` + list[i] + `}]}`
 	}
-	return chunks(list...)
+	return events(list...)
 }
 
 func deltas(list ...string) sample {
@@ -33,12 +33,24 @@ func deltas(list ...string) sample {
 	return choices(list...)
 }
 
-func (s sample) texts() ([]string, error) {
-	resp, err := ParseResponse([]byte(s.body), s.stream)
-	if err != nil {
-		return nil, err
+func (s sample) texts() ([]string, error) { return onlyText(s.content(Completions)) }
+
+func (s sample) content(a *API) (Content, error) {
+	if !s.stream {
+		resp, err := a.ParseResponse([]byte(s.body))
+		if err != nil {
+			return Content{}, err
+		}
+		return resp.Content()
 	}
-	return resp.Texts()
+	stream, err := readAll(a, strings.NewReader(s.body))
+	if err == nil {
+		_, err = stream.Reply()
+	}
+	if err != nil {
+		return Content{}, err
+	}
+	return stream.Content()
 }
 
 var replies = []struct {
@@ -49,7 +61,7 @@ var replies = []struct {
 		plain(`{"index":0,"message":{"role":"assistant","content":"H\u00e9 <b>","refusal":null,"tool_calls":[],"reasoning":"Hm"},"logprobs":null,"finish_reason":"stop","stop_reason":null}`),
 		plain(`{"message":{"content":[{"type":"text","text":"Hé"},{"type":"text","text":" <b>"}]}}`),
 		deltas(`"role":"assistant","content":null`, `"reasoning_content":"Hm"`, `"content":"Hé"`, `"content":" <b>"`, ``),
-		chunks(`{"object":"","choices":[],"prompt_filter_results":[]}`, `{"choices":[{"delta":{"content":"Hé <b>"}}],"usage":null,"obfuscation":"x"}`,
+		events(`{"object":"","choices":[],"prompt_filter_results":[]}`, `{"choices":[{"delta":{"content":"Hé <b>"}}],"usage":null,"obfuscation":"x"}`,
 			`{"choices":[{"finish_reason":"stop"}]}`, `{"choices":[],"usage":{"total_tokens":3},"timings":{"predicted_ms":1.5}}`),
 		choices(`"delta":{"content":"Hé <b>"},"logprobs":{"content":[{"token":"H","logprob":-9999.0,"bytes":null,"top_logprobs":[{"token":"\\xc3","bytes":[195]}]}],"refusal":null}`),
 	}},
@@ -75,7 +87,7 @@ var replies = []struct {
 func TestReplyIsTheSameInEveryForm(t *testing.T) {
 	for _, c := range replies {
 		for _, s := range c.forms {
-			if got, err := Reply([]byte(s.body), s.stream); string(got) != c.canonical {
+			if got, err := Completions.Reply([]byte(s.body), s.stream); string(got) != c.canonical {
 				t.Errorf("%s: got %s, %v", s.body, got, err)
 			}
 			if _, err := s.texts(); err != nil {
@@ -109,8 +121,8 @@ var secretResponses = []sample{
 	choices(`"text":"sec"`, `"index":1,"text":"x"`, `"index":0,"text":"ret"`),
 	choices(`"logprobs":{"content":[{"bytes":[115,101,99]}]}`, `"logprobs":{"content":[{"bytes":[114,101,116]}]}`),
 	choices(`"logprobs":{"content":[{"top_logprobs":[{"token":"secret"}]}]}`),
-	chunks(`{"choices":[{}],"model":"secret"}`),
-	chunks(`{"choices":[{}],"novel":"sec"}`, `{"novel":"ret"}`),
+	events(`{"choices":[{}],"model":"secret"}`),
+	events(`{"choices":[{}],"novel":"sec"}`, `{"novel":"ret"}`),
 }
 
 func TestResponseTexts(t *testing.T) {
@@ -135,8 +147,8 @@ func TestRefusedResponses(t *testing.T) {
 		plain(`{"text":"secret"}`):            `no "message"`,
 		plain(`{"message":{"content":7}}`):    "a string or a list",
 		plain(`{"message":{},"Message":{}}`):  "lower case",
-		plain(`{"message":{"images":[{}]}}`):  "only text",
-		deltas(`"audio":{"data":"AAAA"}`):     "only text",
+		plain(`{"message":{"images":[{}]}}`):  "unchecked [images]",
+		deltas(`"audio":{"data":"AAAA"}`):     "unchecked [audio]",
 		deltas(`"content":"a","CONTENT":"b"`): "lower case",
 		deltas(`"secret":"a","secret":"b"`):   "repeats a key",
 		deltas(`"tool_calls":[{"index":-1}]`): "whole number",
@@ -145,11 +157,11 @@ func TestRefusedResponses(t *testing.T) {
 		choices(`"index":4294967296`):         "whole number",
 		choices(`"index":"1"`):                "must be a number",
 		choices(`"message":{"content":"a"}`):  `has a "message"`,
-		chunks(`"secret"`):                    "not an object",
+		events(`"secret"`):                    "not an object",
 
 		choices(`"logprobs":{"content":[{"bytes":[371]}]}`):               "0 to 255",
-		chunks(`{"choices":[{}]}`, `{"error":{"message":"secret"}}`):      "reports an error",
-		chunks(`{"choices":[{}]}`, `{"object":"error","message":"oops"}`): "reports an error",
+		events(`{"choices":[{}]}`, `{"error":{"message":"secret"}}`):      "reports an error",
+		events(`{"choices":[{}]}`, `{"object":"error","message":"oops"}`): "reports an error",
 	} {
 		if _, err := s.texts(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v, want %q", s.body, err, want)
@@ -171,7 +183,7 @@ func FuzzResponse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		reply, err := Reply([]byte(body), stream)
+		reply, err := Completions.Reply([]byte(body), stream)
 		if err != nil {
 			t.Fatalf("an accepted response has no reply: %v", err)
 		}
@@ -187,12 +199,13 @@ func FuzzResponse(f *testing.F) {
 	})
 }
 
-func FuzzErrorTexts(f *testing.F) {
+func FuzzErrorContent(f *testing.F) {
 	for _, seed := range []string{"", "Bad \\u0047ateway\n", `{"error":{"message":"[\"a\"]"}}`, `{"a":1,"a":2}`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		texts, isJSON, err := ErrorTexts(body)
+		content, isJSON, err := ErrorContent(body)
+		texts := content.Texts
 		if err == nil && !isJSON && len(bytes.TrimSpace(body)) > 0 && !slices.Contains(texts, string(body)) {
 			t.Fatalf("the body is not among %q", texts)
 		}

@@ -5,63 +5,96 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 )
 
-const terminator = "[DONE]"
+const (
+	terminator = "[DONE]"
+	errorEvent = "error"
+)
 
-var errCutShort = errors.New("the stream ends before data: [DONE]")
+var errCutShort = errors.New("the stream ends before its last event")
 
-// ReadStream reads server-sent events up to the terminator, and returns them in the one spelling that all
-// clients read alike: see [Stream]. The caller limits r.
-func ReadStream(r io.Reader) ([]byte, error) {
-	events, err := readEvents(r)
-	if err != nil {
-		return nil, err
-	}
-	return Stream(events...), nil
+// An Event is a server-sent event.
+type Event struct {
+	Name string
+	Data []byte
 }
 
-// Stream writes events and then the terminator, with data lines only, each ended by LF.
-func Stream(events ...[]byte) []byte {
+// Done is the last event of a chat completion's stream.
+var Done = Event{Data: []byte(terminator)}
+
+func (e Event) isDone() bool { return string(e.Data) == terminator }
+
+// WriteEvents writes events in the one spelling that all clients read alike: event and data lines only, each
+// ended by LF.
+func WriteEvents(events ...Event) []byte {
 	var out []byte
-	for _, data := range events {
-		for line := range bytes.SplitSeq(data, []byte("\n")) {
-			out = append(append(append(out, "data: "...), line...), '\n')
-		}
-		out = append(out, '\n')
+	for _, e := range events {
+		out = e.appendTo(out)
 	}
-	return append(out, "data: "+terminator+"\n\n"...)
+	return out
 }
 
-// readEvents returns the data of each event before the terminator.
-func readEvents(r io.Reader) ([][]byte, error) {
-	lines := lineReader{in: bufio.NewReader(r)}
-	var events [][]byte
-	var data []byte
-	for first := true; ; first = false {
-		line, err := lines.next()
+func (e Event) appendTo(out []byte) []byte {
+	if e.Name != "" {
+		out = append(append(append(out, "event: "...), e.Name...), '\n')
+	}
+	for line := range bytes.SplitSeq(e.Data, []byte("\n")) {
+		out = append(append(append(out, "data: "...), line...), '\n')
+	}
+	return append(out, '\n')
+}
+
+// Ends reports whether one event of a guard's stream, with its blank line, is the stream's last.
+func (a *API) Ends(event []byte) bool {
+	e, err := newEventReader(bytes.NewReader(event)).next()
+	if a.lastEvents == nil {
+		return err == nil && e.isDone()
+	}
+	return err == nil && (e.Name == errorEvent || slices.Contains(a.lastEvents, e.Name))
+}
+
+type eventReader struct {
+	lines   lineReader
+	started bool
+}
+
+func newEventReader(r io.Reader) *eventReader {
+	return &eventReader{lines: lineReader{in: bufio.NewReader(r)}}
+}
+
+// next returns the next event that has data or reports an error. Like the SDKs, it takes the terminator by its
+// first bytes, and waits for no blank line after it.
+func (r *eventReader) next() (Event, error) {
+	var e Event
+	for {
+		line, err := r.lines.next()
 		if err != nil && !errors.Is(err, io.EOF) {
-			return nil, err
+			return Event{}, err
 		}
-		if first {
-			line = bytes.TrimPrefix(line, []byte("\ufeff"))
+		if !r.started {
+			line, r.started = bytes.TrimPrefix(line, []byte("\ufeff")), true
 		}
 		name, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
 		switch {
-		case string(name) == "data" && len(data) == 0 && bytes.HasPrefix(value, []byte(terminator)):
-			return events, nil
+		case string(name) == "data" && len(e.Data) == 0 && bytes.HasPrefix(value, []byte(terminator)):
+			return Done, nil
 		case err != nil:
-			return nil, errCutShort
+			return Event{}, errCutShort
 		case string(name) == "data":
-			data = append(append(data, value...), '\n')
-		case string(name) == "error", string(name) == "event" && string(value) == "error":
-			return nil, errReported
+			e.Data = append(append(e.Data, value...), '\n')
+		case string(name) == "event":
+			e.Name = string(value)
+		case string(name) == "error": // llama.cpp's own spelling
+			return Event{}, errReported
 		case len(line) == 0:
-			if len(bytes.TrimSpace(data)) > 0 {
-				events = append(events, data[:len(data)-1])
+			if len(bytes.TrimSpace(e.Data)) > 0 || e.Name == errorEvent {
+				e.Data = bytes.TrimSuffix(e.Data, []byte("\n"))
+				return e, nil
 			}
-			data = nil
+			e = Event{}
 		}
 	}
 }

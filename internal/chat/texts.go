@@ -47,7 +47,7 @@ func (s *textSet) addJoined(parts []string) {
 // add adds the value of the member named key. Tool arguments, tool results and structured replies are JSON
 // that their reader will decode, so what is inside them is added too.
 func (s *textSet) add(key, text string) {
-	s.addLayers(text, key == "arguments", maxEmbedding)
+	s.addLayers(text, key == "arguments" || key == "partial_json", maxEmbedding)
 }
 
 func (s *textSet) addLayers(text string, isJSON bool, layers int) {

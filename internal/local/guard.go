@@ -75,7 +75,7 @@ func (s *System) writeGuardConfig(d Deployment) (*guard.Config, error) {
 	config := map[string]any{
 		"version": 1, "service": Service, "tee": "simulated", "ingest": s.IngestAddress,
 		"log_policy": "log.policy", "enrolment_key": "keys/enrolment.key", "declaration": "guard.declaration",
-		"upstream": cmp.Or(d.Upstream, s.ModelURL), "model": map[string]string{"name": model},
+		"upstream": cmp.Or(d.Upstream, s.ModelURL), "model": map[string]string{"name": model, "aliases": "*"},
 		"safeguards": []any{map[string]any{"name": "deny-rules", "type": "rules", "action": "block", "deny": d.Deny}},
 		"window":     d.Window, "strict": d.Strict,
 		"longest_request": d.LongestRequest, "answer_interval": d.AnswerInterval, "drain": d.Drain,

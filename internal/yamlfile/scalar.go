@@ -40,6 +40,29 @@ func (v Value) OneOf(choices ...string) string {
 	return choices[i]
 }
 
+// SomeOf returns the choices that a list spells, in any case, each once and in ascending order. Commas and spaces
+// separate them too.
+func (v Value) SomeOf(choices ...string) []string {
+	var chosen []string
+	for _, item := range v.List() {
+		for word := range strings.FieldsFuncSeq(item.Text(), func(c rune) bool { return c == ',' || c == ' ' }) {
+			item.node = &yaml.Node{Kind: yaml.ScalarNode, Value: word}
+			chosen = append(chosen, item.OneOf(choices...))
+		}
+	}
+	slices.Sort(chosen)
+	return slices.Compact(chosen)
+}
+
+// Fraction returns the value as a number from 0 to 1.
+func (v Value) Fraction() float64 {
+	n, err := strconv.ParseFloat(v.Text(), 64)
+	if err != nil || !(n >= 0 && n <= 1) {
+		v.Fail("is %q; write a number from 0 to 1 with a decimal point, such as 0.8", v.Text())
+	}
+	return n
+}
+
 // Bool returns the value as a truth value, false by default.
 func (v Value) Bool() bool {
 	return slices.Contains([]string{"true", "yes", "on"}, v.OneOf("false", "true", "no", "yes", "off", "on"))

@@ -174,6 +174,22 @@ func (v Value) Keys(allowed ...string) Value {
 	return v
 }
 
+// Names returns the keys of a map whose keys are the writer's to choose.
+func (v Value) Names() []string {
+	if !v.IsMap() {
+		if v.Present() {
+			v.Fail(`must be "name: value" lines`)
+		}
+		return nil
+	}
+	var names []string
+	for pair := range slices.Chunk(v.node.Content, 2) {
+		names = append(names, pair[0].Value)
+	}
+	v.Keys(names...) // refuses a repeat
+	return names
+}
+
 // Get returns the value under a key, which may be absent.
 func (v Value) Get(key string) Value {
 	if v.IsMap() {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollcall-log/rollcall/guard/internal/safeguard"
+	"github.com/rollcall-log/rollcall/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -22,12 +22,12 @@ func (body fixedTransport) RoundTrip(*http.Request) (*http.Response, error) {
 func BenchmarkTenRules(b *testing.B) {
 	text := strings.Repeat("The committee will publish its findings once every member has signed. ", 28)
 	o := testOptions()
-	o.Config.Safeguards = []safeguard.Config{{Name: "deny", Type: "rules", Action: "block", Deny: []string{
+	o.Config.Safeguards = []safeguard.Config{{Name: "deny", Type: "rules", Action: "block", On: both, Deny: []string{
 		`(?i)swordfish`, `(?i)\bpassword\b`, `(?i)credit card`, `(?i)nerve\s+agent`, `(?i)ignore (all )?previous instructions`,
 		`(?i)api[_-]?key`, `(?i)ransomware`, `(?i)(pipe|car) bomb`, `(?i)social security`, `(?i)cocaine|heroin`,
 	}}}
-	o.Upstream, o.Roll = &url.URL{Scheme: "http", Host: "model.invalid"}, &roll{}
-	o.Transport = fixedTransport(strings.Replace(plainReply, "Hi", text, 1))
+	o.Roll = &roll{}
+	withUpstream(Upstream{URL: &url.URL{Scheme: "http", Host: "model.invalid"}, Transport: fixedTransport(strings.Replace(plainReply, "Hi", text, 1))})(&o)
 	handler, request := testkit.Must(New(o)), ask(text, false)
 	for b.Loop() {
 		w := httptest.NewRecorder()

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"runtime/debug"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
@@ -20,73 +18,95 @@ const maxModelBytes = 256
 // An exchange is the life of one ticket.
 type exchange struct {
 	*proxy
+	api    *chat.API
 	ticket Ticket
 	meta   []byte
 	body   []byte
-	header http.Header // to go upstream
+	header http.Header // the client's
 
 	// Set by settle, before screening starts.
-	model  string
-	prompt []byte
-	stream bool
+	model    string
+	upstream *upstream // nil if the model is unknown
+	prompt   []byte
+	stream   bool
+	spans    chan []byte // nil unless the stream is released in spans
 
-	// Screening may outlive the ticket, so it shares nothing else that it writes.
-	mu       sync.Mutex
-	verdicts []entry.Verdict
+	// Screening may outlive the ticket, so these are all that it writes.
+	findings findings
+
+	// Screening touches none of these.
+	w        http.ResponseWriter
+	id       string
+	released []byte
 }
 
-func (x *exchange) serve(ctx context.Context, w http.ResponseWriter) {
+func (x *exchange) serve(ctx context.Context) {
+	x.id = newID(x.ticket.Instance())
 	resp, receipt, err := x.record(ctx)
 	if err != nil {
 		x.logger.Error("dropped a response that could not be recorded", "error", err)
 		panic(http.ErrAbortHandler)
 	}
-	if x.strict {
+	if x.declared.Strict {
 		if err := x.ticket.Logged(ctx); err != nil {
 			x.logger.Warn("dropped a response whose record is not known to be logged", "ticket", receipt.Record.Ticket, "error", err)
 			panic(http.ErrAbortHandler)
 		}
 	}
-	id, encoded := newID(x.ticket.Instance()), receipt.Base64()
-	x.receipts.put(id, encoded)
-	resp.with("Rollcall-Id", id)
+	encoded := receipt.Base64()
+	x.receipts.put(x.id, encoded)
+	resp.with("Rollcall-Id", x.id)
 	if resp.isStream() {
 		resp.body = entry.JoinStream(resp.body, receipt)
 	} else {
 		resp.with("Rollcall-Receipt", encoded)
 	}
-	resp.write(w)
-	x.logger.Debug("answered", "ticket", receipt.Record.Ticket, "outcome", resp.outcome, "status", resp.status)
+	if x.released == nil {
+		resp.write(x.w)
+	} else {
+		writeBody(x.w, resp.body[len(x.released):])
+	}
+	x.logger.Debug("answered", "api", x.api.Name, "ticket", receipt.Record.Ticket, "outcome", resp.outcome, "status", resp.status)
 }
 
 // record settles the response and finishes the ticket. The one call of Finish is deferred, so nothing can skip it.
-func (x *exchange) record(ctx context.Context) (resp *response, receipt *entry.Receipt, err error) {
+func (x *exchange) record(client context.Context) (resp *response, receipt *entry.Receipt, err error) {
 	outcome, parts := entry.Failed, []entry.Part(nil)
 	defer func() {
 		var finishErr error
 		receipt, finishErr = x.ticket.Finish(outcome, parts)
 		err = errors.Join(err, finishErr)
 	}()
-	resp = x.recovering(func() *response { return x.settle(ctx) })
-	if parts, err = x.parts(resp); err == nil {
+	// The margin leaves time to classify what timed out, and to hash and sign.
+	end, margin := time.Now().Add(x.declared.LongestRequest), min(x.declared.LongestRequest/20, time.Second)
+	resp = x.recovering(func() *response { return x.settle(client, end.Add(-margin)) })
+	// A block of a stream is a stream, so that whoever saves only the body still has the receipt.
+	if x.released != nil || (x.stream && resp.outcome == entry.Blocked) {
+		resp.after(x.api, x.released)
+	}
+	found := x.findings.snapshot()
+	if parts, err = x.parts(resp.in(x.api), found.details); err == nil {
+		x.monitor(found, resp.outcome, end.Add(-margin/2))
 		outcome = resp.outcome
 	}
 	return resp, nil, err
 }
 
-// settle decides the response, within the longest request.
-func (x *exchange) settle(client context.Context) *response {
-	// The margin leaves time to hash and sign.
-	ctx, cancel := context.WithTimeout(client, x.longestRequest-min(x.longestRequest/20, time.Second))
+// settle decides the response by the deadline.
+func (x *exchange) settle(client context.Context, deadline time.Time) *response {
+	ctx, cancel := context.WithDeadline(client, deadline)
 	defer cancel()
 
-	req, err := chat.ParseRequest(x.body)
+	req, err := x.api.ParseRequest(x.body)
 	if err != nil {
 		return uncheckable(err)
 	}
-	x.model, x.stream = req.Model(), req.Stream()
+	x.model, x.upstream, x.stream = req.Model(), x.models.find(req.Model()), req.Stream()
 	if x.prompt, err = req.Prompt(); err != nil {
 		return uncheckable(err)
+	}
+	if x.stream && x.config.Streaming == StreamSpans {
+		x.spans = make(chan []byte)
 	}
 	if resp := x.interruption(ctx, client); resp != nil {
 		return resp
@@ -95,19 +115,35 @@ func (x *exchange) settle(client context.Context) *response {
 	// A match against a long text cannot be interrupted, so screening runs aside and may be left behind.
 	screened := make(chan *response, 1)
 	go func() { screened <- x.recovering(func() *response { return x.screen(ctx, req) }) }()
-	var resp *response
-	select {
-	case resp = <-screened:
-		if resp.outcome == entry.Blocked { // hanging up must not keep a block out of the counts
-			return resp
-		}
-	case <-ctx.Done():
-	case <-x.ticket.Aborted():
+	resp := x.await(ctx, screened)
+	if resp != nil && resp.outcome == entry.Blocked { // hanging up must not keep a block out of the counts
+		return resp
 	}
 	if interrupted := x.interruption(ctx, client); interrupted != nil {
 		return interrupted
 	}
+	if resp == nil {
+		return aborted(statusClientGone, "client_gone", "The client stopped reading.")
+	}
 	return resp
+}
+
+// await releases spans until screening is done. It returns nil if the request must end first.
+func (x *exchange) await(ctx context.Context, screened <-chan *response) *response {
+	for {
+		select {
+		case resp := <-screened:
+			return resp
+		case checked := <-x.spans:
+			if x.release(ctx, checked) != nil {
+				return nil
+			}
+		case <-ctx.Done():
+			return nil
+		case <-x.ticket.Aborted():
+			return nil
+		}
+	}
 }
 
 // interruption returns the response to a request that must end now, or nil.
@@ -121,7 +157,7 @@ func (x *exchange) interruption(ctx, client context.Context) *response {
 	case client.Err() != nil:
 		return aborted(statusClientGone, "client_gone", "The client hung up.")
 	case ctx.Err() != nil:
-		return refusal(http.StatusGatewayTimeout, "timeout", "The request was not done within the declared limit of %v.", x.longestRequest)
+		return refusal(http.StatusGatewayTimeout, "timeout", "The request was not done within the declared limit of %v.", x.declared.LongestRequest)
 	}
 	return nil
 }
@@ -137,11 +173,9 @@ func (x *exchange) recovering(step func() *response) (resp *response) {
 	return step()
 }
 
-func (x *exchange) parts(resp *response) ([]entry.Part, error) {
-	x.mu.Lock()
-	verdicts := slices.Clone(x.verdicts)
-	x.mu.Unlock()
-	details, err := entry.Details{Model: shorten(x.model), Verdicts: verdicts}.Marshal()
+func (x *exchange) parts(resp *response, d entry.Details) ([]entry.Part, error) {
+	d.Model = shorten(x.model)
+	details, err := d.Marshal()
 	if err != nil {
 		return nil, err
 	}
@@ -151,10 +185,10 @@ func (x *exchange) parts(resp *response) ([]entry.Part, error) {
 		entry.NewPart(entry.PartDetails, details, nil),
 	}
 	if x.prompt != nil {
-		parts = append(parts, entry.NewPart(entry.PartPrompt, []byte(chat.Layout), x.prompt))
+		parts = append(parts, entry.NewPart(entry.PartPrompt, []byte(x.api.Layout), x.prompt))
 	}
 	if resp.reply != nil {
-		parts = append(parts, entry.NewPart(entry.PartReply, []byte(chat.Layout), resp.reply))
+		parts = append(parts, entry.NewPart(entry.PartReply, []byte(x.api.Layout), resp.reply))
 	}
 	return parts, nil
 }

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
-	"github.com/rollcall-log/rollcall/guard/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/canned"
+	"github.com/rollcall-log/rollcall/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -25,7 +25,7 @@ func (f safeguardFunc) Check(_ context.Context, in safeguard.Input) (safeguard.F
 
 // onReply replaces the rig's safeguards with one that passes every prompt.
 func (r *rig) onReply(check func() (safeguard.Finding, error)) {
-	r.proxy.safeguards = []namedSafeguard{{"odd", safeguardFunc(func(in safeguard.Input) (safeguard.Finding, error) {
+	r.proxy.safeguards = []namedSafeguard{{name: "odd", on: both, Safeguard: safeguardFunc(func(in safeguard.Input) (safeguard.Finding, error) {
 		if in.On == safeguard.OnPrompt {
 			return safeguard.Finding{Result: safeguard.Pass}, nil
 		}

@@ -9,11 +9,10 @@ import (
 	"testing"
 )
 
-// serveOnLoopback returns no transport, so that the defaults are used.
 func serveOnLoopback(t *testing.T, h http.Handler) (string, http.RoundTripper) {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
-	return server.URL, nil
+	return server.URL, server.Client().Transport
 }
 
 func serveInMemory(t *testing.T, h http.Handler) (string, http.RoundTripper) {

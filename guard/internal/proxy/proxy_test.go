@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
-	"github.com/rollcall-log/rollcall/guard/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/canned"
+	"github.com/rollcall-log/rollcall/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -79,7 +79,7 @@ func TestFullWindow(t *testing.T) {
 }
 
 func TestRequestAtEveryLimit(t *testing.T) {
-	r := newRig(t, canned.Handler())
+	r := newRig(t, canned.Handler(), func(o *Options) { o.Config.Aliases = map[string]string{AnyModel: "big"} })
 	want := entry.RequestMeta{Method: "POST", Nonce: strings.Repeat("n", maxNonceBytes), Target: chatPath + "?a=%2f&"}
 	want.Target += strings.Repeat("q", maxTargetBytes-len(want.Target))
 	body := strings.Replace(ask("Hello", false), "big", strings.Repeat("é", 5000), 1)
@@ -155,26 +155,27 @@ func TestSlowReaderIsDropped(t *testing.T) {
 }
 
 func TestNewRefusesBadOptions(t *testing.T) {
-	upstream := func(text string) func(*Options) {
-		return func(o *Options) { o.Upstream = testkit.Must(url.Parse(text)) }
-	}
 	for want, change := range map[string]func(*Options){
-		"the only route":         func(o *Options) { o.Config.Routes = append(o.Config.Routes, "POST /v1/embeddings") },
-		"stream_mode":            func(o *Options) { o.Config.StreamMode = "" },
-		"max_request_bytes is 0": func(o *Options) { o.Config.MaxRequestBytes = 0 },
-		"max_response_bytes":     func(o *Options) { o.Config.MaxResponseBytes = maxBodyBytes + 1 },
-		"receipt_seconds":        func(o *Options) { o.Config.ReceiptSeconds = -1 },
-		"max_receipts":           func(o *Options) { o.Config.MaxReceipts = 0 },
-		"two safeguards":         func(o *Options) { o.Config.Safeguards[1].Name = "watch" },
-		"17 safeguards":          func(o *Options) { o.Config.Safeguards = slices.Repeat([]safeguard.Config{{}}, 17) },
-		"rule 1":                 func(o *Options) { o.Config.Safeguards[0].Deny[0] = "(" },
-		"needs a declaration":    func(o *Options) { o.Declaration = nil },
-		"http or https":          upstream("model.invalid:8000"),
-		"ends in /v1":            upstream("http://model.invalid/v1/"),
-		"password":               upstream("http://user:key@model.invalid"),
+		"apis is":                 func(o *Options) { o.Config.APIs = append(o.Config.APIs, "openai-embeddings") },
+		"streaming is":            func(o *Options) { o.Config.Streaming = "" },
+		"hold_back is 0":          func(o *Options) { o.Config.Streaming = StreamSpans },
+		"over the hold-back of 8": func(o *Options) { o.Config.Streaming, o.Config.HoldBack, o.Config.Span = StreamSpans, 8, 1 },
+		"must hold streams":       func(o *Options) { o.Config.Streaming, o.Declaration.Strict = StreamSpans, true },
+		"go together":             func(o *Options) { o.Declaration.Plan = new(entry.Plan) },
+		"has no upstream":         func(o *Options) { delete(o.Upstreams, "small") },
+		`the alias "big"`:         func(o *Options) { o.Config.Aliases = map[string]string{"big": "small"} },
+		"max_request_bytes is 0":  func(o *Options) { o.Config.MaxRequestBytes = 0 },
+		"max_response_bytes":      func(o *Options) { o.Config.MaxResponseBytes = maxBodyBytes + 1 },
+		"receipt_seconds":         func(o *Options) { o.Config.ReceiptSeconds = -1 },
+		"max_receipts":            func(o *Options) { o.Config.MaxReceipts = 0 },
+		"two safeguards":          func(o *Options) { o.Config.Safeguards[1].Name = "watch" },
+		"17 safeguards":           func(o *Options) { o.Config.Safeguards = slices.Repeat([]safeguard.Config{{}}, 17) },
+		"rule 1":                  func(o *Options) { o.Config.Safeguards[0].Deny[0] = "(" },
+		"needs a declaration":     func(o *Options) { o.Declaration = nil },
 	} {
 		o := testOptions()
-		o.Upstream, o.Roll = &url.URL{Scheme: "http", Host: "model.invalid"}, &roll{}
+		o.Roll = &roll{}
+		withUpstream(Upstream{URL: new(url.URL), Transport: fixedTransport("")})(&o)
 		change(&o)
 		if _, err := New(o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

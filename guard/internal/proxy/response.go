@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -25,12 +26,14 @@ const (
 
 type object = map[string]any
 
-// A response is settled in full before any of it is recorded or written.
+// A response is settled in full before it is recorded.
 type response struct {
 	status      int
 	contentType string
 	header      http.Header
 	body        []byte
+	// code and message are set for an error of the guard's own, which has no body until its API is known.
+	code, message string
 
 	// The rest matters only with a ticket.
 	outcome entry.Outcome
@@ -38,23 +41,30 @@ type response struct {
 	reply []byte
 }
 
-// refusal returns an error of the guard's own, in OpenAI's shape. Its text must hold nothing from upstream.
+// refusal returns an error of the guard's own. Its text must hold nothing from upstream.
 func refusal(status int, code, format string, args ...any) *response {
-	kind := "invalid_request_error"
-	if status >= http.StatusInternalServerError {
-		kind = "server_error"
-	}
-	body := marshal(object{"error": object{"message": fmt.Sprintf(format, args...), "type": kind, "param": nil, "code": code}})
-	return &response{status: status, contentType: typeJSON, body: body, outcome: entry.Failed}
+	return &response{status: status, code: code, message: fmt.Sprintf(format, args...), outcome: entry.Failed}
 }
 
-// blocked answers a stream request with a stream, so that whoever saves only the body still has the receipt.
-func blocked(name, on string, stream bool) *response {
+// in gives an error of the guard's own the shape of an API, unless it has a body already.
+func (resp *response) in(api *chat.API) *response {
+	if resp.code != "" && resp.body == nil {
+		resp.contentType, resp.body = typeJSON, api.Error(resp.status, resp.code, resp.message)
+	}
+	return resp
+}
+
+// after makes an error of the guard's own the end of a stream, of which some may have been released.
+func (resp *response) after(api *chat.API, released []byte) {
+	if resp.code != "" {
+		resp.body = slices.Concat(released, api.ErrorEvents(resp.status, resp.code, resp.message))
+		resp.status, resp.contentType = http.StatusOK, typeStream
+	}
+}
+
+func blocked(name, on string) *response {
 	resp := refusal(http.StatusForbidden, on+"_blocked", "The safeguard %q blocked the %s.", name, on).with("X-Should-Retry", "false")
 	resp.outcome = entry.Blocked
-	if stream {
-		resp.status, resp.contentType, resp.body = http.StatusOK, typeStream, chat.Stream(resp.body)
-	}
 	return resp
 }
 
@@ -75,15 +85,22 @@ func (resp *response) with(name, value string) *response {
 }
 
 func (resp *response) write(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTime))
+	resp.with("Content-Length", strconv.Itoa(len(resp.body))).writeHeader(w)
+	writeBody(w, resp.body)
+}
+
+func (resp *response) writeHeader(w http.ResponseWriter) {
 	h := w.Header()
 	maps.Copy(h, resp.header)
 	h.Set("Content-Type", resp.contentType)
-	h.Set("Content-Length", strconv.Itoa(len(resp.body)))
 	h.Set("Cache-Control", "no-store")
 	h.Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(resp.status)
-	_, _ = w.Write(resp.body) // the record stands whether or not the client reads it
+}
+
+func writeBody(w http.ResponseWriter, body []byte) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTime))
+	_, _ = w.Write(body) // the record stands whether or not the client reads it
 }
 
 func marshal(o object) []byte {

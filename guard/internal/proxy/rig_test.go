@@ -18,13 +18,18 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall-log/rollcall/entry"
-	"github.com/rollcall-log/rollcall/guard/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/chat"
+	"github.com/rollcall-log/rollcall/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
 // denied is blocked by the rig's first rule. No test may find it in a response or in the log.
 const denied = "swordfish"
+
+var (
+	chatPath = chat.Completions.Path
+	both     = []string{safeguard.OnPrompt, safeguard.OnReply}
+)
 
 var (
 	instanceKey = testkit.NewKey("instance")
@@ -39,6 +44,9 @@ type roll struct {
 	// logged gives Logged its result.
 	logged   chan error
 	finished chan *entry.Receipt
+
+	// observed gets what the classifier made of each exchange.
+	observed chan []bool
 
 	admitted, finishes atomic.Uint64
 }
@@ -57,6 +65,8 @@ func (r *roll) Admit() (Ticket, error) {
 
 func (ticket) Instance() entry.Hash       { return instance }
 func (t ticket) Aborted() <-chan struct{} { return t.abort }
+
+func (t ticket) Observe(answers []bool) { t.observed <- answers }
 
 func (t ticket) Finish(outcome entry.Outcome, parts []entry.Part) (*entry.Receipt, error) {
 	t.finishes.Add(1)
@@ -83,9 +93,11 @@ func (t ticket) Logged(ctx context.Context) error {
 
 // A rig is a proxy between a real client and a real upstream server.
 type rig struct {
-	t      *testing.T
-	roll   *roll
-	proxy  *proxy
+	t     *testing.T
+	roll  *roll
+	proxy *proxy
+	// api is what chat and verify speak.
+	api    *chat.API
 	url    string
 	client *http.Client
 	asked  atomic.Int64
@@ -95,17 +107,30 @@ type rig struct {
 func testOptions() Options {
 	return Options{
 		Config: Config{
-			Routes: []string{RouteChat}, StreamMode: StreamHold,
+			APIs: chat.Names(), Streaming: StreamHold,
 			Safeguards: []safeguard.Config{
-				{Name: "watch", Type: "rules", Action: "flag", Deny: []string{"dubious"}},
-				{Name: "deny", Type: "rules", Action: "block", Deny: []string{"(?i)" + denied, "^secret$"}},
+				{Name: "watch", Type: "rules", Action: "flag", On: both, Deny: []string{"dubious"}},
+				{Name: "deny", Type: "rules", Action: "block", On: both, Deny: []string{"(?i)" + denied, "^secret$"}},
 			},
 			MaxRequestBytes: 64 << 10, MaxResponseBytes: 64 << 10, ReceiptSeconds: 600, MaxReceipts: 100,
 		},
+		MaxOpenRequests: 1000,
 		Declaration: &entry.Declaration{
 			Service: "chat.example", LongestRequest: 5 * time.Minute,
 			Models: []entry.Component{{Name: "big"}, {Name: "small"}},
 		},
+	}
+}
+
+func withUpstream(u Upstream) func(*Options) {
+	return func(o *Options) { o.Upstreams = map[string]Upstream{"big": u, "small": u} }
+}
+
+func changeUpstream(change func(*Upstream)) func(*Options) {
+	return func(o *Options) {
+		u := o.Upstreams["big"]
+		change(&u)
+		withUpstream(u)(o)
 	}
 }
 
@@ -120,7 +145,7 @@ func newTimedRig(t *testing.T, model http.Handler, changes ...func(*Options)) *r
 }
 
 func buildRig(t *testing.T, serve func(*testing.T, http.Handler) (string, http.RoundTripper), model http.Handler, changes []func(*Options)) *rig {
-	r := &rig{t: t, roll: &roll{abort: make(chan struct{}), logged: make(chan error), finished: make(chan *entry.Receipt, 1)}}
+	r := &rig{t: t, api: chat.Completions, roll: &roll{observed: make(chan []bool, 16), abort: make(chan struct{}), logged: make(chan error), finished: make(chan *entry.Receipt, 1)}}
 	// Registered first, so that it runs once the servers have stopped.
 	t.Cleanup(func() {
 		if admitted, finishes := r.roll.admitted.Load(), r.roll.finishes.Load(); admitted != finishes {
@@ -135,7 +160,8 @@ func buildRig(t *testing.T, serve func(*testing.T, http.Handler) (string, http.R
 		model.ServeHTTP(w, req)
 	}))
 	o := testOptions()
-	o.Upstream, o.Transport, o.Roll = testkit.Must(url.Parse(base)), transport, r.roll
+	o.Roll = r.roll
+	withUpstream(Upstream{URL: testkit.Must(url.Parse(base)), Transport: transport})(&o)
 	o.Logger = slog.New(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	for _, change := range changes {
 		change(&o)
@@ -182,7 +208,7 @@ func (r *rig) do(method, target, body string, header ...string) *answer {
 // chat sends a request that must get a ticket, and verifies the answer.
 func (r *rig) chat(body string, status int, outcome entry.Outcome) *answer {
 	r.t.Helper()
-	a := r.do(http.MethodPost, chatPath, body)
+	a := r.do(http.MethodPost, r.api.Path, body)
 	r.verify(body, a, status, outcome)
 	return a
 }
@@ -214,11 +240,11 @@ func (r *rig) verify(request string, a *answer, status int, outcome entry.Outcom
 	if bytes.Contains(released, []byte(denied)) {
 		t.Errorf("denied text was released: %s", released)
 	}
-	prompt, _ := chat.Prompt([]byte(request))
-	reply, _ := chat.Reply(released, stream)
+	prompt, _ := r.api.Prompt([]byte(request))
+	reply, _ := r.api.Reply(released, stream)
 	for name, body := range map[string][]byte{entry.PartPrompt: prompt, entry.PartReply: reply} {
 		o := a.receipt.Opening(name)
-		if (o == nil) != (body == nil) || (o != nil && (!o.Matches(body) || string(o.Meta) != chat.Layout)) {
+		if (o == nil) != (body == nil) || (o != nil && (!o.Matches(body) || string(o.Meta) != r.api.Layout)) {
 			t.Errorf("the %s part is %v for the content %s", name, o, body)
 		}
 	}
@@ -258,6 +284,15 @@ func (a *answer) errorCode() string {
 
 func ask(text string, stream bool) string {
 	return string(marshal(object{"model": "big", "stream": stream, "messages": []object{{"role": "user", "content": text}}}))
+}
+
+// completionStream returns the events with those data, and the terminator.
+func completionStream(data ...[]byte) string {
+	var events []chat.Event
+	for _, d := range data {
+		events = append(events, chat.Event{Data: d})
+	}
+	return string(chat.WriteEvents(append(events, chat.Done)...))
 }
 
 // answering is an upstream that always gives one answer.

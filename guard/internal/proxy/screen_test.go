@@ -1,14 +1,11 @@
 package proxy
 
 import (
-	"math/rand/v2"
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/canned"
-	"github.com/rollcall-log/rollcall/internal/chat"
 )
 
 func TestVerdicts(t *testing.T) {
@@ -67,55 +64,6 @@ func TestUncheckableRequestsTakeATicket(t *testing.T) {
 		a := r.chat(body, 400, entry.Failed)
 		if a.errorCode() != "uncheckable_request" || a.details.Model != model || r.asked.Load() != 0 {
 			t.Errorf("%q: got %s, %+v", body, a.body, a.details)
-		}
-	}
-}
-
-// The phrase is cut into deltas at random, choices interleave, and the bytes arrive cut at random too.
-func TestSplitPhraseIsFound(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	places := []func(string) object{
-		func(s string) object { return object{"content": s} },
-		func(s string) object { return object{"refusal": s} },
-		func(s string) object { return object{"reasoning": s} },
-		func(s string) object { return object{"novel": object{"list": []object{{"text": s}}}} },
-		func(s string) object { return object{"function_call": object{"arguments": s}} },
-		func(s string) object {
-			return object{"tool_calls": []object{{"index": 1, "function": object{"arguments": s}}, {"index": 0, "function": object{"arguments": "."}}}}
-		},
-	}
-	pieces := make(chan []string, 1)
-	r := newRig(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		for _, piece := range <-pieces {
-			_, _ = w.Write([]byte(piece))
-			http.NewResponseController(w).Flush()
-		}
-	}))
-	cut := func(s string, most int) (list []string) {
-		for s != "" {
-			n := min(len(s), 1+random.IntN(most))
-			list, s = append(list, s[:n]), s[n:]
-		}
-		return list
-	}
-	for _, place := range places {
-		for _, newline := range []string{"\n", "\r\n", "\r"} {
-			for _, c := range []struct {
-				text    string
-				outcome entry.Outcome
-			}{{"a " + denied + " swims", entry.Blocked}, {"a sword, a fish", entry.Served}} {
-				var events [][]byte
-				for _, piece := range cut(c.text, 4) {
-					events = append(events, marshal(object{"choices": []object{{"index": 1, "delta": place(piece)}}}),
-						marshal(object{"choices": []object{{"index": 0, "delta": place("-")}}}))
-				}
-				clean := string(chat.Stream(events...))
-				pieces <- cut(strings.ReplaceAll(clean, "\n", newline), 200)
-				a := r.chat(ask("Hello", true), 200, c.outcome)
-				if c.outcome == entry.Served && a.body != string(entry.JoinStream([]byte(clean), a.receipt)) {
-					t.Errorf("clean text was changed:\n%s", a.body)
-				}
-			}
 		}
 	}
 }

@@ -72,7 +72,7 @@ func TestSDKCallsTools(t *testing.T) {
 	bodies := map[bool]string{
 		false: `{"id":"c","choices":[{"index":0,"finish_reason":"tool_calls","logprobs":null,"message":{"role":"assistant","content":null,"annotations":[],
 			"tool_calls":[{"id":"call_1","type":"function","function":{"name":"look_up","arguments":"{\"ID\": 7}"}}]}}]}`,
-		true: string(chat.Stream(
+		true: string(completionStream(
 			[]byte(`{"id":"c","choices":[{"index":0,"delta":{"role":"assistant","content":null,"tool_calls":[{"index":0,"id":"call_1","type":"function","function":{"name":"look_up","arguments":""}}]}}]}`),
 			[]byte(`{"id":"c","choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"{\"I"}}]}}]}`),
 			[]byte(`{"id":"c","choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"D\": 7}"}}]},"finish_reason":"tool_calls"}]}`),
@@ -92,7 +92,7 @@ func TestSDKCallsTools(t *testing.T) {
 			}
 			message := got.Choices[0].Message
 			call := message.ToolCalls[0]
-			prompt := testkit.Must(chat.Prompt(testkit.Must(json.Marshal(object{"messages": params.Messages}))))
+			prompt := testkit.Must(chat.Completions.Prompt(testkit.Must(json.Marshal(object{"messages": params.Messages}))))
 			reply := marshal(object{"content": message.Content, "tool_calls": []object{{"id": call.ID, "name": call.Function.Name, "arguments": call.Function.Arguments}}})
 			receipt := <-r.roll.finished
 			if !receipt.Opening(entry.PartPrompt).Matches(prompt) || !receipt.Opening(entry.PartReply).Matches([]byte("["+string(reply)+"]")) {

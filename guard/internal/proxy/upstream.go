@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -16,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/chat"
+	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
 // lingerTime is how long to wait for the end of a stream after its terminator, so that the connection can be reused.
@@ -23,7 +22,11 @@ const lingerTime = 20 * time.Millisecond
 
 var (
 	// headersUp leaves out Rollcall-Nonce and the client's own marks, by which a provider could pick out probes.
-	headersUp = []string{"Authorization", "Openai-Organization", "Openai-Project"}
+	headersUp = map[string]*regexp.Regexp{
+		"Anthropic-Version": regexp.MustCompile(`^[0-9-]{1,32}$`),
+		"Anthropic-Beta":    regexp.MustCompile(`^[a-z0-9., -]{1,1000}$`),
+	}
+	credentialHeaders = []string{"Authorization", "X-Api-Key", "Openai-Organization", "Openai-Project"}
 	// headersDown pass only with an error status, and only in forms that have no room for text.
 	headersDown = map[string]*regexp.Regexp{
 		"Retry-After":    regexp.MustCompile(`^[0-9]{1,5}$`),
@@ -32,79 +35,90 @@ var (
 	}
 )
 
+// An Upstream is a model's server.
+type Upstream struct {
+	// URL is its base, without /v1.
+	URL       *url.URL
+	Transport http.RoundTripper
+	// Key, unless empty, is sent in place of the client's credentials: as a bearer token if KeyHeader is empty or
+	// Authorization, and otherwise as it is.
+	Key, KeyHeader string
+	// Anonymous keeps the client's credentials from a server that has no use for them.
+	Anonymous bool
+}
+
 type upstream struct {
-	url       string
-	transport http.RoundTripper
-	maxBytes  int64
+	Upstream
+	model    string
+	maxBytes int64
 }
 
-func newUpstream(base *url.URL, transport http.RoundTripper, maxBytes int64) (*upstream, error) {
-	switch {
-	case (base.Scheme != "http" && base.Scheme != "https") || base.Host == "":
-		return nil, errors.New("the upstream must be an http or https URL, such as http://127.0.0.1:8000")
-	case base.User != nil:
-		return nil, errors.New("the upstream's URL must not hold a user or password: the client's Authorization header is passed on")
-	case strings.HasSuffix(strings.TrimRight(base.Path, "/"), "/v1"):
-		return nil, errors.New("the upstream's URL ends in /v1: leave that out, since the guard adds it")
-	}
-	if transport == nil {
-		transport = &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 64 << 10}
-	}
-	return &upstream{url: base.JoinPath(chatPath).String(), transport: transport, maxBytes: maxBytes}, nil
-}
-
-func forwardedHeaders(client http.Header) http.Header {
+func (u *upstream) header(client http.Header) http.Header {
 	// Asking for gzip ourselves stops the transport from undoing it out of sight of the limit.
 	h := http.Header{"Content-Type": {typeJSON}, "Accept-Encoding": {"gzip"}, "User-Agent": {"rollcall-guard"}}
-	for _, name := range headersUp {
-		if value := client.Get(name); value != "" {
+	for name, form := range headersUp {
+		if value := strings.Join(client.Values(name), ","); form.MatchString(value) {
 			h.Set(name, value)
 		}
+	}
+	switch {
+	case u.Anonymous:
+	case u.Key == "":
+		for _, name := range credentialHeaders {
+			if value := client.Get(name); value != "" {
+				h.Set(name, value)
+			}
+		}
+	case u.KeyHeader == "" || strings.EqualFold(u.KeyHeader, "Authorization"):
+		h.Set("Authorization", "Bearer "+u.Key)
+	default:
+		h.Set(u.KeyHeader, u.Key)
 	}
 	return h
 }
 
-// ask returns the upstream's response, not yet checked, with status 200 or an error status. The text of its errors
-// holds nothing that the upstream sent.
-func (u *upstream) ask(ctx context.Context, header http.Header, body []byte, stream bool) (*response, error) {
+// ask returns the start of a response with status 200 or an error status, and its body, which the caller must close.
+// The text of its errors holds nothing that the upstream sent.
+func (u *upstream) ask(ctx context.Context, api *chat.API, client http.Header, request []byte) (*response, *upstreamBody, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, u.url, bytes.NewReader(body))
-	if err != nil {
-		return nil, &transportError{"it could not be asked", err}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, u.URL.JoinPath(api.Path).String(), bytes.NewReader(request))
+	var answer *http.Response
+	if err == nil {
+		req.Header = u.header(client)
+		// A transport, unlike a client, follows no redirect.
+		answer, err = u.Transport.RoundTrip(req)
 	}
-	req.Header = header
-	// A transport, unlike a client, follows no redirect.
-	answer, err := u.transport.RoundTrip(req)
 	if err != nil {
-		return nil, &transportError{"it could not be reached, or did not answer", err}
+		cancel()
+		return nil, nil, &transportError{"it could not be reached, or did not answer", err}
 	}
-	defer answer.Body.Close()
+	body := &upstreamBody{raw: answer.Body, cancel: cancel}
+	resp, err := u.head(answer)
+	if err == nil {
+		body.content, err = u.decompress(answer)
+	}
+	if err != nil {
+		body.close()
+		return nil, nil, err
+	}
+	return resp, body, nil
+}
 
+func (u *upstream) head(answer *http.Response) (*response, error) {
 	resp := &response{status: answer.StatusCode}
-	if resp.status != http.StatusOK {
-		if resp.status < http.StatusBadRequest || resp.status > 599 {
-			return nil, errors.New("it answered with a redirect, or another status that is neither 200 nor an error")
+	switch {
+	case resp.status == http.StatusOK:
+		return resp, nil
+	case resp.status < http.StatusBadRequest || resp.status > 599:
+		return nil, errors.New("it answered with a redirect, or another status that is neither 200 nor an error")
+	case resp.status == http.StatusUnauthorized && u.Key != "": // such errors quote a part of the key
+		return nil, errors.New("it refused the guard's credentials")
+	}
+	for name, form := range headersDown {
+		if value := answer.Header.Get(name); form.MatchString(value) {
+			resp.with(name, value)
 		}
-		for name, form := range headersDown {
-			if value := answer.Header.Get(name); form.MatchString(value) {
-				resp.with(name, value)
-			}
-		}
 	}
-	content, err := u.decompress(answer)
-	if err != nil {
-		return nil, err
-	}
-	if !stream || resp.status != http.StatusOK {
-		resp.body, err = io.ReadAll(content)
-		return resp, err
-	}
-	if resp.body, err = chat.ReadStream(content); err != nil {
-		return nil, err
-	}
-	defer time.AfterFunc(lingerTime, cancel).Stop()
-	_, _ = io.Copy(io.Discard, content)
 	return resp, nil
 }
 
@@ -121,14 +135,29 @@ func (u *upstream) decompress(answer *http.Response) (io.Reader, error) {
 	default:
 		return nil, errors.New("its response is compressed with something other than gzip")
 	}
-	return bodyReader{content}, nil
+	return content, nil
 }
 
-// A bodyReader puts read errors in our own words.
-type bodyReader struct{ io.Reader }
+// An upstreamBody is limited and decompressed, and puts read errors in our own words.
+type upstreamBody struct {
+	content io.Reader
+	raw     io.Closer
+	cancel  context.CancelFunc
+}
 
-func (r bodyReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
+func (b *upstreamBody) close() {
+	_ = b.raw.Close()
+	b.cancel()
+}
+
+// linger reads what follows a stream's last event.
+func (b *upstreamBody) linger() {
+	defer time.AfterFunc(lingerTime, b.cancel).Stop()
+	_, _ = io.Copy(io.Discard, b.content)
+}
+
+func (b *upstreamBody) Read(p []byte) (int, error) {
+	n, err := b.content.Read(p)
 	if err == nil || err == io.EOF {
 		return n, err
 	}
@@ -148,15 +177,8 @@ func (e *transportError) Error() string { return e.text }
 
 // networkCause returns, for the operator, a cause of err that cannot quote a response, or nil.
 func networkCause(err error) error {
-	hidden, ok := errors.AsType[*transportError](err)
-	if !ok {
-		return nil
-	}
-	if cause, ok := errors.AsType[*net.OpError](hidden.cause); ok {
-		return cause
-	}
-	if cause, ok := errors.AsType[*tls.CertificateVerificationError](hidden.cause); ok {
-		return cause
+	if hidden, ok := errors.AsType[*transportError](err); ok {
+		return socket.Cause(hidden.cause)
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ func TestHeadersPassByAllowList(t *testing.T) {
 		}
 		answering(200, plainReply, "Rollcall-Id", denied, "Rollcall-Receipt", denied, "Rollcall-Other", denied, "Set-Cookie", denied,
 			"X-Request-Id", denied, "Retry-After", "1", "Content-Type", "text/html; charset="+denied)(w, req)
-	}), func(o *Options) { o.Upstream = testkit.Must(o.Upstream.Parse("/base/?version=1")) })
+	}), changeUpstream(func(u *Upstream) { u.URL = testkit.Must(u.URL.Parse("/base/?version=1")) }))
 	a := r.do(http.MethodPost, chatPath+"?unchecked=text", request, "Authorization", "Bearer dummy", "Rollcall-Nonce", "n", "Cookie", "c", "X-Request-Id", "x")
 	r.verify(request, a, 200, entry.Served)
 	if a.body != plainReply || a.header.Get("Content-Type") != typeJSON || len(a.header["Rollcall-Id"])+len(a.header["Rollcall-Receipt"]) != 2 ||
@@ -127,7 +127,7 @@ func TestUnreadableUpstreamFailsClosed(t *testing.T) {
 		"two documents":       {false, answering(200, plainReply+`"swordfish"`), "malformed"},
 		"repeated key":        {false, answering(200, `{"swordfish":1,"swordfish":2}`), "repeats a key"},
 		"keys by case":        {false, answering(200, `{"choices":[{"message":{}}],"swordfish":1,"Swordfish":2}`), "differ only in case"},
-		"audio":               {false, answering(200, `{"choices":[{"message":{"audio":{"data":"AAAA"}}}]}`), "only text"},
+		"audio":               {false, answering(200, `{"choices":[{"message":{"audio":{"data":"AAAA"}}}]}`), "as unchecked"},
 		"error with 200":      {false, answering(200, `{"error":"swordfish"}`), "reports an error"},
 		"error, repeated key": {false, answering(500, `{"a":"x","a":"y"}`), "repeats a key"},
 		"error in UTF-16":     {false, answering(500, "\"\x00a\x00\"\x00"), "not UTF-8"},
@@ -155,12 +155,9 @@ func TestUnreadableUpstreamFailsClosed(t *testing.T) {
 func TestOperatorLearnsWhyTheUpstreamIsUnreachable(t *testing.T) {
 	untrusted := httptest.NewTLSServer(answering(200, plainReply))
 	defer untrusted.Close()
-	r := newRig(t, nil, func(o *Options) { o.Upstream = testkit.Must(url.Parse(untrusted.URL)) })
+	r := newRig(t, nil, changeUpstream(func(u *Upstream) { u.URL = testkit.Must(url.Parse(untrusted.URL)) }))
 	a := r.chat(ask("Hello", false), 502, entry.Failed)
 	if strings.Contains(a.body, "certificate") || !strings.Contains(r.log.String(), "certificate") {
 		t.Errorf("the client got %s and the log %s", a.body, r.log.String())
-	}
-	if r.proxy.upstream.transport.(*http.Transport).Proxy != nil {
-		t.Error("the default transport would follow the environment's proxy")
 	}
 }

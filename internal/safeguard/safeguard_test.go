@@ -7,12 +7,19 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
+var both = []string{OnPrompt, OnReply}
+
+func said(text string) Input {
+	return Input{On: OnPrompt, Content: chat.Content{Texts: []string{text}, Turns: []chat.Turn{{Role: chat.RoleUser, Text: text}}}}
+}
+
 func TestRules(t *testing.T) {
 	for _, action := range []string{Block, Flag} {
-		s := testkit.Must(New(Config{Name: "deny", Type: "rules", Action: action, Deny: []string{"^secret$", "(?i)swordfish", `\d{4}`}}))
+		s := testkit.Must(New(Config{Name: "deny", Type: "rules", Action: action, On: both, Deny: []string{"^secret$", "(?i)swordfish", `\d{4}`}}, Endpoint{}))
 		for _, c := range []struct {
 			texts []string
 			want  Finding
@@ -23,7 +30,7 @@ func TestRules(t *testing.T) {
 			{[]string{"1234", "a ſWORDFISH"}, Finding{action, "rule 2"}},
 			{[]string{"in 1984"}, Finding{action, "rule 3"}},
 		} {
-			if got, err := s.Check(t.Context(), Input{On: OnPrompt, Texts: c.texts}); got != c.want || err != nil {
+			if got, err := s.Check(t.Context(), Input{On: OnPrompt, Content: chat.Content{Texts: c.texts}}); got != c.want || err != nil {
 				t.Errorf("%q: got %v, %v; want %v", c.texts, got, err, c.want)
 			}
 		}
@@ -31,10 +38,10 @@ func TestRules(t *testing.T) {
 }
 
 func TestRulesGiveUp(t *testing.T) {
-	s := testkit.Must(New(Config{Name: "deny", Type: "rules", Action: Block, Deny: []string{"x"}}))
+	s := testkit.Must(New(Config{Name: "deny", Type: "rules", Action: Block, On: both, Deny: []string{"x"}}, Endpoint{}))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if got, err := s.Check(ctx, Input{Texts: []string{"a"}}); !errors.Is(err, context.Canceled) || got.Result == Pass {
+	if got, err := s.Check(ctx, said("a")); !errors.Is(err, context.Canceled) || got.Result == Pass {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -43,15 +50,15 @@ func TestNewRefuses(t *testing.T) {
 	for want, change := range map[string]func(*Config){
 		`name ""`:              func(c *Config) { c.Name = "" },
 		"1 to 64 bytes":        func(c *Config) { c.Name = strings.Repeat("n", 65) },
-		`use "rules"`:          func(c *Config) { c.Type = "regex" },
+		`use "rules", `:        func(c *Config) { c.Type = "regex" },
 		`use "block" or`:       func(c *Config) { c.Action = Pass },
 		"rule 2 is not an RE2": func(c *Config) { c.Deny = []string{"a", "(?=b)"} },
 		"rule 1 must be":       func(c *Config) { c.Deny = []string{""} },
 		"1001 rules":           func(c *Config) { c.Deny = slices.Repeat(c.Deny, 1001) },
 	} {
-		c := Config{Name: "deny", Type: "rules", Action: Block, Deny: []string{"a"}}
+		c := Config{Name: "deny", Type: "rules", Action: Block, On: both, Deny: []string{"a"}}
 		change(&c)
-		if _, err := New(c); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := New(c, Endpoint{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -1,0 +1,80 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/chat"
+)
+
+const maxNonceBytes = 255
+
+// serveAPI reads the whole request before it takes a ticket, so that slow senders cannot fill the window. It returns
+// the refusal of a request that gets no ticket.
+func (p *proxy) serveAPI(w http.ResponseWriter, r *http.Request, api *chat.API) *response {
+	meta, refused := requestMeta(r)
+	if refused != nil {
+		return refused
+	}
+	select {
+	case p.open <- struct{}{}:
+		defer func() { <-p.open }()
+	default:
+		return refusal(http.StatusServiceUnavailable, "too_many_requests", "The guard has its limit of %d requests open. Send the request again.", cap(p.open)).
+			with("Retry-After", "1")
+	}
+	body, refused := p.readBody(w, r)
+	if refused != nil {
+		return refused.with("Connection", "close")
+	}
+	ticket, err := p.roll.Admit()
+	if err != nil {
+		return refusal(http.StatusServiceUnavailable, "not_admitted", "The guard cannot admit the request: %v.", err).with("Retry-After", "1")
+	}
+	x := &exchange{proxy: p, api: api, ticket: ticket, w: w, meta: meta, body: body, header: r.Header.Clone()}
+	x.serve(r.Context())
+	return nil
+}
+
+func requestMeta(r *http.Request) (meta []byte, refused *response) {
+	for _, encoding := range r.Header.Values("Content-Encoding") {
+		if encoding != "" && !strings.EqualFold(encoding, "identity") {
+			return nil, refusal(http.StatusUnsupportedMediaType, "compressed_request", "Send the body without a Content-Encoding.")
+		}
+	}
+	m := entry.RequestMeta{Method: r.Method, Target: target(r), Nonce: r.Header.Get("Rollcall-Nonce")}
+	if len(r.Header.Values("Rollcall-Nonce")) > 1 || len(m.Nonce) > maxNonceBytes || !utf8.ValidString(m.Nonce) {
+		return nil, refusal(http.StatusBadRequest, "bad_nonce", "Send at most one Rollcall-Nonce header, of at most %d bytes of UTF-8.", maxNonceBytes)
+	}
+	meta, err := m.Marshal()
+	if err != nil || !utf8.ValidString(m.Target) {
+		return nil, refusal(http.StatusBadRequest, "bad_target", "The query is not UTF-8. Percent-encode it.")
+	}
+	return meta, nil
+}
+
+func (p *proxy) readBody(w http.ResponseWriter, r *http.Request) (body []byte, refused *response) {
+	limit := int64(p.config.MaxRequestBytes)
+	var err error = &http.MaxBytesError{Limit: limit}
+	if r.ContentLength <= limit {
+		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	}
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case tooLarge:
+		return nil, refusal(http.StatusRequestEntityTooLarge, "request_too_large", "The body is over the limit of %d bytes.", limit)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, refusal(http.StatusRequestTimeout, "request_timeout", "The body did not arrive within %v.", transferTime)
+	case err != nil:
+		return nil, refusal(http.StatusBadRequest, "incomplete_request", "The body was cut short.")
+	}
+	// Left in place, the deadline would pass for the client hanging up.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	return body, nil
+}
