@@ -20,6 +20,7 @@ type operated struct{ *system }
 
 func newOperated(t *testing.T, extra string) operated {
 	s := newSystem(t, extra)
+	s.StopNonces() // Answers would be batches that no test expects.
 	s.env.Admin = testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	return operated{s}
 }
