@@ -153,9 +153,10 @@ func (t tickets) Admit() (proxy.Ticket, error) {
 // Ready is closed once the guard has verified its enrolment under a head. Until then it answers 503.
 func (g *Guard) Ready() <-chan struct{} { return g.roll.Ready() }
 
-// Serve enrols and serves until ctx ends or the guard can no longer enrol. It then drains: readiness drops, and
-// after the drain delay nothing more is admitted. Open requests get half of the drain time before they are aborted,
-// and the log gets the rest to take the final batch. It closes l, and the admin listener.
+// Serve checks and starts the models, enrols, and serves until ctx ends, a model's server does, or the guard can no
+// longer enrol. It then drains: readiness drops, and after the drain delay nothing more is admitted. Open requests
+// get half of the drain time before they are aborted, and the log gets the rest to take the final batch. It closes
+// l, and the admin listener.
 func (g *Guard) Serve(ctx context.Context, l net.Listener) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -172,6 +173,14 @@ func (g *Guard) Serve(ctx context.Context, l net.Listener) error {
 	defer public.Close()
 
 	// Both listeners answer from here on, and nothing enrols before the link runs.
+	models := g.handler.models
+	defer models.stop()
+	if err := models.start(ctx, g.env.Helpers, g.env.Logger); err != nil {
+		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+			return nil // Stopped with nothing to drain.
+		}
+		return err
+	}
 	if g.spooler != nil {
 		defer g.spooler.start()()
 	}
@@ -186,6 +195,7 @@ func (g *Guard) Serve(ctx context.Context, l net.Listener) error {
 		g.turnTrafficAway()
 	case <-g.roll.Done():
 	case err = <-serveErr:
+	case err = <-models.failed():
 	}
 	return errors.Join(err, g.shutDown(running, public), g.roll.Err())
 }

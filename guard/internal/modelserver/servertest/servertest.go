@@ -83,6 +83,7 @@ func serve(model, socket, name string) {
 			fmt.Fprint(w, answer(file))
 		})
 	}
+	http.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) { complete(w, r, model, name) })
 	loading := make(chan int, 1)
 	loading <- http.StatusServiceUnavailable
 	http.HandleFunc("/health", func(w http.ResponseWriter, _ *http.Request) {
@@ -94,6 +95,16 @@ func serve(model, socket, name string) {
 	})
 	http.HandleFunc("/loaded", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, len(loading) == 0) })
 	panic(http.Serve(testkit.Must(net.Listen("unix", socket)), nil))
+}
+
+// complete gives the model's file "weights" as its reply. The words "exit NAME" in a request end the server.
+func complete(w http.ResponseWriter, r *http.Request, model, name string) {
+	if request, _ := io.ReadAll(r.Body); strings.Contains(string(request), "exit "+name) {
+		os.Exit(7)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprintf(w, `{"choices":[{"index":0,"finish_reason":"stop","message":{"role":"assistant","content":%q}}]}`,
+		testkit.Must(os.ReadFile(filepath.Join(model, "weights"))))
 }
 
 func overwrite(path string) error {
