@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -34,11 +35,29 @@ func Fetch(ctx context.Context, p *policy.Policy, location string, receipt *entr
 	proof, err := lookUp(ctx, location, receipt)
 	// A record that went into another history would stay pending for ever.
 	if errors.Is(err, errNoLookup) || (errors.Is(err, ErrPending) && seemsForked(ctx, p, source, receipt.Head)) {
-		proof, err = search(ctx, p, source, receipt)
+		s, err := newSearcher(ctx, p, source)
+		if err != nil {
+			return nil, err
+		}
+		return s.fetch(ctx, p, receipt)
 	}
+	if err != nil {
+		return nil, err
+	}
+	return authenticate(ctx, p, source, proof, receipt)
+}
+
+// fetch is [Fetch] from the tiles alone.
+func (s *searcher) fetch(ctx context.Context, p *policy.Policy, receipt *entry.Receipt) (*entry.Proof, error) {
+	proof, err := s.search(ctx, p, receipt)
 	if err != nil {
 		return nil, aboutTiles(err)
 	}
+	return authenticate(ctx, p, s.source, proof, receipt)
+}
+
+// authenticate adds the receipt to a proof from the log, and checks that both are of one history.
+func authenticate(ctx context.Context, p *policy.Policy, source log.Source, proof *entry.Proof, receipt *entry.Receipt) (*entry.Proof, error) {
 	proof.Receipt, proof.Content = receipt, nil
 	c, err := checkChain(p, proof)
 	if err == nil {
@@ -50,9 +69,11 @@ func Fetch(ctx context.Context, p *policy.Policy, location string, receipt *entr
 	return proof, err
 }
 
-func isEvidence(err error) bool {
+func isEvidence(err error) bool { return isAbout(err, Equivocation, SplitView) }
+
+func isAbout(err error, subjects ...Subject) bool {
 	failure, ok := errors.AsType[*Error](err)
-	return ok && (failure.Subject == Equivocation || failure.Subject == SplitView)
+	return ok && slices.Contains(subjects, failure.Subject)
 }
 
 // checkHead fails if the tree contradicts a head. One that the tree has yet to reach passes.

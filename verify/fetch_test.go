@@ -29,8 +29,9 @@ func writeFile(dir, path string, data []byte) {
 }
 
 // publish writes the story's log to a folder, as C2SP tiles.
-func (s *story) publish(t *testing.T) (dir string) {
-	dir = t.TempDir()
+func (s *story) publish(t *testing.T) (dir string) { return s.publishTo(t.TempDir()) }
+
+func (s *story) publishTo(dir string) string {
 	var stored []tlog.Hash
 	reader := tlog.HashReaderFunc(func(indexes []int64) (hashes []tlog.Hash, _ error) {
 		for _, i := range indexes {

@@ -92,8 +92,8 @@ func (sc script) play() *story {
 func partsOf(b verify.Bodies, stream bool) []entry.Part {
 	details := entry.Details{Model: "big", Verdicts: []entry.Verdict{{Safeguard: "rules", On: "prompt", Result: "pass"}}}
 	return []entry.Part{
-		entry.NewPart(entry.PartPrompt, []byte(chat.Layout), testkit.Must(chat.Prompt(b.Request))),
-		entry.NewPart(entry.PartReply, []byte(chat.Layout), testkit.Must(chat.Reply(b.Response, stream))),
+		entry.NewPart(entry.PartPrompt, []byte(chat.Completions.Layout), testkit.Must(chat.Completions.Prompt(b.Request))),
+		entry.NewPart(entry.PartReply, []byte(chat.Completions.Layout), testkit.Must(chat.Completions.Reply(b.Response, stream))),
 		entry.NewPart(entry.PartRequest, testkit.Must(entry.RequestMeta{Method: "POST", Target: "/v1/chat/completions", Nonce: "my-own-nonce"}.Marshal()), b.Request),
 		entry.NewPart(entry.PartResponse, entry.ResponseMeta{Status: 200, Stream: stream}.Marshal(), b.Response),
 		entry.NewPart(entry.PartDetails, testkit.Must(details.Marshal()), nil),

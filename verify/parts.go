@@ -36,7 +36,26 @@ func openParts(proof *entry.Proof, key entry.PublicKey, bodies Bodies) (map[stri
 			return nil, &Error{Response, err}
 		}
 	}
+	if bodies.Messages != nil {
+		if err := openMessages(r, bodies.Messages, known); err != nil {
+			return nil, &Error{Messages, err}
+		}
+	}
+	if bodies.Reply != nil {
+		if err := openReply(r, bodies.Reply, known); err != nil {
+			return nil, &Error{Reply, err}
+		}
+	}
 	return known, nil
+}
+
+// contentOf is openParts under the key that the proof itself names.
+func contentOf(origin string, proof *entry.Proof, bodies Bodies) (map[string][]byte, error) {
+	enrolment, err := entry.Parse(origin, proof.Enrolment.Leaf)
+	if err != nil {
+		return nil, &Error{Enrolment, err}
+	}
+	return openParts(proof, enrolment.Signers[0], bodies)
 }
 
 var errWithheld = errors.New("the proof's owner removed its opening, so it cannot be checked against this proof")
@@ -50,7 +69,7 @@ func openRequest(r *entry.Receipt, body []byte, known map[string][]byte) error {
 		return mismatch("received", body, o.Matches)
 	}
 	known[entry.PartRequest] = body
-	return derive(r, entry.PartPrompt, known, func() ([]byte, error) { return chat.Prompt(body) })
+	return derive(r, entry.PartPrompt, known, func(api *chat.API) ([]byte, error) { return api.Prompt(body) })
 }
 
 func openResponse(r *entry.Receipt, key entry.PublicKey, received []byte, known map[string][]byte) error {
@@ -75,7 +94,7 @@ func openResponse(r *entry.Receipt, key entry.PublicKey, received []byte, known 
 		return mismatch("released", body, o.Matches)
 	}
 	known[entry.PartResponse] = body
-	return derive(r, entry.PartReply, known, func() ([]byte, error) { return chat.Reply(body, meta.Stream) })
+	return derive(r, entry.PartReply, known, func(api *chat.API) ([]byte, error) { return api.Reply(body, meta.Stream) })
 }
 
 // withoutReceiptLine checks the one line of a stream that the response's digest leaves out.
@@ -84,8 +103,7 @@ func withoutReceiptLine(stream []byte, r *entry.Receipt, key entry.PublicKey) ([
 	if err != nil {
 		return nil, err
 	}
-	unopened := func(p entry.Part) bool { return p.Opening == nil }
-	if inStream.Verify(key) != nil || slices.ContainsFunc(inStream.Parts, unopened) {
+	if inStream.Verify(key) != nil || slices.ContainsFunc(inStream.Parts, isSealed) {
 		return nil, errors.New("the stream's receipt line was changed, or is another instance's")
 	}
 	if inStream.Record != r.Record || inStream.Head != r.Head {
@@ -94,15 +112,17 @@ func withoutReceiptLine(stream []byte, r *entry.Receipt, key entry.PublicKey) ([
 	return body, nil
 }
 
+func isSealed(p entry.Part) bool { return p.Opening == nil }
+
 // derive checks a content part against the bytes that it was made from. A layout of a later release is left
 // unchecked, which takes nothing from the check of the bytes.
-func derive(r *entry.Receipt, name string, known map[string][]byte, content func() ([]byte, error)) error {
-	o := r.Opening(name)
-	if o == nil || string(o.Meta) != chat.Layout {
+func derive(r *entry.Receipt, name string, known map[string][]byte, content func(*chat.API) ([]byte, error)) error {
+	api, _ := apiOf(r, name)
+	if api == nil {
 		return nil
 	}
-	body, err := content()
-	if err != nil || !o.Matches(body) {
+	body, err := content(api)
+	if err != nil || !r.Opening(name).Matches(body) {
 		return fmt.Errorf("its bytes match, but the guard attested another %s than they hold", name)
 	}
 	known[name] = body
@@ -136,11 +156,7 @@ func Disclose(origin string, proof *entry.Proof, parts []string, bodies Bodies) 
 	if proof.Receipt == nil || proof.Enrolment == nil {
 		return nil, errors.New("only the proof of a receipt has parts to disclose")
 	}
-	enrolment, err := entry.Parse(origin, proof.Enrolment.Leaf)
-	if err != nil {
-		return nil, &Error{Enrolment, err}
-	}
-	known, err := openParts(proof, enrolment.Signers[0], bodies)
+	known, err := contentOf(origin, proof, bodies)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +176,11 @@ func Disclose(origin string, proof *entry.Proof, parts []string, bodies Bodies) 
 		switch {
 		case !slices.Contains(available, name):
 			return nil, fmt.Errorf("the receipt has no part %.40q to disclose; it has %q", name, available)
-		case !ok && (name == entry.PartRequest || name == entry.PartPrompt):
+		case !ok && name == entry.PartPrompt:
+			return nil, errors.New("disclosing the prompt needs the request's body, or its messages")
+		case !ok && name == entry.PartReply:
+			return nil, errors.New("disclosing the reply needs the response's body, or the reply's text")
+		case !ok && name == entry.PartRequest:
 			return nil, fmt.Errorf("disclosing the %s needs the request's body", name)
 		case !ok:
 			return nil, fmt.Errorf("disclosing the %s needs the response's body", name)

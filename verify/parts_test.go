@@ -92,7 +92,7 @@ func TestResavedBodiesFailWithTheCause(t *testing.T) {
 
 func TestContentMustFollowFromTheBytes(t *testing.T) {
 	for i, subject := range []verify.Subject{verify.Request, verify.Response} {
-		for layout, want := range map[string]verify.Subject{chat.Layout: subject, "later/1": passes} {
+		for layout, want := range map[string]verify.Subject{chat.Completions.Layout: subject, "later/1": passes} {
 			s := script{serve: func(s *story) { s.parts[i] = entry.NewPart(s.parts[i].Name, []byte(layout), []byte("[]")) }}.play()
 			if s.outcome(t, layout, want) == nil && !slices.Equal(testkit.Must(s.check()).Unchecked, []string{s.parts[i].Name}) {
 				t.Error("a part of an unknown layout counts as checked")

@@ -48,6 +48,14 @@ type Record struct {
 	Approvals  []Approval        `json:"approvals,omitempty"`
 	Models     []entry.Component `json:"models"`
 	Safeguards []entry.Component `json:"safeguards"`
+	// UncheckedKinds are the kinds of content, such as "images", that the declaration lets pass unread.
+	// Details says which of them this exchange held.
+	UncheckedKinds []string `json:"unchecked_kinds,omitempty"`
+	// Model is the one of Models that the request went to. It is nil if there was none, or the proof does not say.
+	Model       *entry.Component `json:"model,omitempty"`
+	Evaluations []Evaluation     `json:"evaluations,omitempty"`
+	// Reply is the text of the reply, if that part was checked. It is the model's: quote it for a terminal.
+	Reply string `json:"reply,omitempty"`
 
 	// Request, Response and Details are nil if their opening was removed.
 	Request  *entry.RequestMeta  `json:"request,omitempty"`

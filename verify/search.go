@@ -10,17 +10,12 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/approval"
 	"github.com/rollcall-log/rollcall/internal/scan"
-	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
 // search builds a proof from the tiles alone. The receipt's head says where to start: the enrolment and the
 // declaration are before it, and the batch soon after.
-func search(ctx context.Context, p *policy.Policy, source log.Source, r *entry.Receipt) (*entry.Proof, error) {
-	s, err := newSearcher(ctx, p, source)
-	if err != nil {
-		return nil, err
-	}
+func (s *searcher) search(ctx context.Context, p *policy.Policy, r *entry.Receipt) (*entry.Proof, error) {
 	start, proof := min(r.Head.Size, s.checkpoint.Size), new(entry.Proof)
 	enrolment, err := s.named(ctx, r.Instance, entry.TypeEnrolment, start, &proof.Enrolment)
 	if err != nil {

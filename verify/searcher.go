@@ -14,6 +14,7 @@ import (
 type searcher struct {
 	origin     string
 	checkpoint *policy.Checkpoint
+	source     log.Source
 	tree       *log.Tree
 	// lookup, if set, is the location to ask where an entry is.
 	lookup string
@@ -42,7 +43,7 @@ func newSearcher(ctx context.Context, p *policy.Policy, source log.Source) (*sea
 	if err != nil {
 		return nil, err
 	}
-	return &searcher{origin: p.Origin, checkpoint: c, tree: log.NewTree(source, c.Head)}, nil
+	return &searcher{origin: p.Origin, checkpoint: c, source: source, tree: log.NewTree(source, c.Head)}, nil
 }
 
 const (

@@ -44,6 +44,9 @@ func checkStandalone(p *policy.Policy, c *policy.Checkpoint, in *entry.Inclusion
 	if bodies.Request != nil {
 		return nil, failed(Request, "an imported attestation binds no request")
 	}
+	if bodies.Messages != nil || bodies.Reply != nil {
+		return nil, failed(Standalone, "an imported attestation binds no parsed content; give the response's bytes")
+	}
 	r := &Result{Service: body.Service, Platform: claims.Platform, Release: release, Index: e.Index, Witnessed: c.Time,
 		EvidenceTime: claims.Time, Checked: []string{}, Unchecked: []string{}}
 	var matched string

@@ -1,8 +1,8 @@
 // Package verify checks one response of an AI service against its proof, under the user's own policy.
 //
 // [ReadReceipt] takes the receipt that came with a response, [Fetch] turns it into a proof, and [Check] verifies
-// that offline. docs/verifying.md lists the steps. The package builds on every platform and pulls in no
-// storage engine.
+// that offline. docs/verifying.md lists the steps. A [Transport] does all three for every response of an HTTP
+// client. The package builds on every platform and pulls in no storage engine.
 package verify
 
 import (
@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/approval"
+	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -18,8 +19,15 @@ import (
 // 32 MiB may grow by two fifths when the guard respells its lines.
 const MaxBodySize = 48 << 20
 
-// Bodies are a request's and a response's bytes, exactly as sent and received. Either may be nil.
-type Bodies struct{ Request, Response []byte }
+// Bodies are what a user kept of an exchange. Any may be nil.
+type Bodies struct {
+	// Request and Response are the bytes, exactly as sent and received.
+	Request, Response []byte
+	// Messages is the request's list of messages, or the whole request, as JSON in any spelling.
+	Messages []byte
+	// Reply is the reply's text, or the whole response, parsed or assembled, as JSON in any spelling.
+	Reply []byte
+}
 
 // A Subject says which piece failed a check.
 type Subject string
@@ -28,6 +36,9 @@ type Subject string
 const (
 	Request       Subject = "request"
 	Response      Subject = "response"
+	Messages      Subject = "messages"
+	Reply         Subject = "reply"
+	Conversation  Subject = "conversation"
 	Content       Subject = "content" // what a proof embeds
 	Receipt       Subject = "receipt"
 	Batch         Subject = "batch"
@@ -141,7 +152,8 @@ func (c *chain) judge(p *policy.Policy, rulings approval.Rulings) (*Result, erro
 		Service: declared.Service, Simulated: judged.Simulated, Platform: judged.Platform, Release: approved.Release,
 		Chip: judged.Chip, GPUs: judged.GPUs, Index: c.batch.Index, Witnessed: c.checkpoint.Time, EvidenceTime: judged.Claims.Time,
 		Record: &Record{Instance: c.enrolment.ID, Declaration: c.declaration.ID, Reviewed: approved.Reviewed,
-			Models: declared.Models, Safeguards: declared.Safeguards},
+			Models: declared.Models, Safeguards: declared.Safeguards, UncheckedKinds: declared.Unchecked,
+			Evaluations: evaluationsOf(p, c.declaration)},
 	}
 	if r.EvidenceTime.IsZero() {
 		r.EvidenceTime = judged.Checkpoint.Time
@@ -159,19 +171,27 @@ func (r *Result) open(proof *entry.Proof, key entry.PublicKey, bodies Bodies) er
 	if err := r.Record.readOpenings(proof.Receipt); err != nil {
 		return &Error{Receipt, err}
 	}
+	r.Record.traceModel()
 	known, err := openParts(proof, key, bodies)
-	if err != nil {
-		return err
+	if err == nil {
+		r.account(proof.Receipt, known)
 	}
+	return err
+}
+
+// account sorts the receipt's parts by whether their content is known.
+func (r *Result) account(receipt *entry.Receipt, known map[string][]byte) {
 	r.Checked, r.Unchecked = []string{}, []string{}
-	for _, part := range proof.Receipt.Parts {
+	for _, part := range receipt.Parts {
 		if _, ok := known[part.Name]; ok {
 			r.Checked = append(r.Checked, part.Name)
 		} else {
 			r.Unchecked = append(r.Unchecked, part.Name)
 		}
 	}
-	return nil
+	if api, _ := apiOf(receipt, entry.PartReply); api != nil {
+		r.Record.Reply = chat.ReplyText(known[entry.PartReply])
+	}
 }
 
 func (rec *Record) readOpenings(r *entry.Receipt) error {
