@@ -17,7 +17,6 @@ import (
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
-	"github.com/rollcall-log/rollcall/verify"
 )
 
 // required adds a string flag that must be given. Only --output has a short form.
@@ -141,29 +140,6 @@ func connect(address string) (ingest *client.Client, hangUp func(), err error) {
 		return nil, nil, err
 	}
 	return client.New(conn), func() { conn.Close() }, nil
-}
-
-// bodyFlags name the files that hold a request and a response.
-type bodyFlags struct{ request, response string }
-
-func (f *bodyFlags) add(c *cobra.Command) {
-	c.Flags().StringVar(&f.request, "request", "", "`file` with the request's body, exactly as sent")
-	c.Flags().StringVar(&f.response, "response", "", "`file` with the response's body, exactly as received")
-}
-
-// load fails on a flag that was given an empty name, which would otherwise skip a check that was asked for.
-func (f *bodyFlags) load(c *cobra.Command) (bodies verify.Bodies, err error) {
-	if c.Flags().Changed("request") {
-		if bodies.Request, err = userfile.Read(f.request, verify.MaxBodySize); err != nil {
-			return bodies, fmt.Errorf("--request: %w", err)
-		}
-	}
-	if c.Flags().Changed("response") {
-		if bodies.Response, err = userfile.Read(f.response, verify.MaxBodySize); err != nil {
-			return bodies, fmt.Errorf("--response: %w", err)
-		}
-	}
-	return bodies, nil
 }
 
 // checkOutput lets a proof replace only an empty file or an earlier proof, and none of the command's inputs.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,7 +43,7 @@ it embeds the parts that you name (request, response, prompt, reply, details) an
 	f.bodies.add(c)
 	required(c, &f.receipt, "receipt", "`file` with the receipt in base64, the saved headers, a saved stream, or an earlier proof")
 	required(c, &f.output, "output", "the proof `file` to write")
-	c.Flags().StringSliceVar(&f.include, "include", nil, "the `parts` to disclose, separated by commas; needs their bodies")
+	c.Flags().StringSliceVar(&f.include, "include", nil, "the `parts` to disclose, separated by commas; needs their content")
 	f.timeout = timeoutFlag(c)
 	return c
 }
@@ -60,11 +61,12 @@ func (f *proofFlags) run(c *cobra.Command, out *output) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.receipt, err)
 	}
-	bodies, err := f.bodies.load(c)
+	kept, err := f.bodies.load(1)
 	if err != nil {
 		return err
 	}
-	if err := checkOutput(f.output, f.file, f.receipt, f.bodies.request, f.bodies.response); err != nil {
+	bodies := kept[0]
+	if err := checkOutput(f.output, append(f.bodies.files(), f.file, f.receipt)...); err != nil {
 		return err
 	}
 
@@ -77,7 +79,7 @@ func (f *proofFlags) run(c *cobra.Command, out *output) error {
 		result, verdict = verify.Check(p, proof, bodies)
 	}
 	// A proof that only the policy, or the guard's own conduct, fails is evidence, and is kept.
-	if check, ok := errors.AsType[*verify.Error](verdict); ok && (check.Subject == verify.Request || check.Subject == verify.Response) {
+	if check, ok := errors.AsType[*verify.Error](verdict); ok && slices.Contains(bodySubjects, check.Subject) {
 		return verdict
 	}
 	if c.Flags().Changed("include") {

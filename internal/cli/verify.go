@@ -3,9 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,174 +14,151 @@ import (
 	"github.com/rollcall-log/rollcall/verify"
 )
 
-var userCommands = group{"For users:", commands{proofCommand, verifyCommand}}
+var userCommands = group{"For users:", commands{clientCommand, receiptsCommand, proofCommand, verifyCommand}}
+
+type verifyFlags struct {
+	policyFlags
+	bodies bodyFlags
+	proofs []string
+}
 
 func verifyCommand(out *output) *cobra.Command {
-	var flags policyFlags
-	var bodyFiles bodyFlags
-	var proofFile string
+	var f verifyFlags
 	c := &cobra.Command{
-		Use:   "verify --policy FILE --proof FILE [--request FILE] [--response FILE] [--log URL-or-DIR]",
-		Short: "Check one response against its proof, offline",
-		Args:  arguments(0),
-		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := flags.load()
-			if err != nil {
-				return err
-			}
-			// What is signed sits inside JSON strings, which a change of line ends does not reach.
-			text, err := userfile.ReadText(proofFile, entry.MaxProofSize)
-			if err != nil {
-				return err
-			}
-			proof, err := entry.ParseProof(text)
-			if err != nil {
-				return fmt.Errorf("%s: %w", proofFile, err)
-			}
-			bodies, err := bodyFiles.load(c)
-			if err != nil {
-				return err
-			}
-			result, err := checkProof(c, p, proof, bodies)
-			if err != nil {
-				return fmt.Errorf("NOT VERIFIED: %w", err)
-			}
-			notes := caveats(p, result)
-			printVerified(out, result, proof, notes)
-			object := struct {
-				Verified bool          `json:"verified"`
-				Outcome  entry.Outcome `json:"outcome,omitzero"`
-				Notes    []string      `json:"notes"`
-				*verify.Result
-			}{Verified: true, Notes: notes, Result: result}
-			if result.Record != nil {
-				object.Outcome = result.Record.Outcome
-			}
-			out.object(object)
-			return nil
-		},
+		Use:   "verify --policy FILE --proof FILE... [--request FILE | --messages FILE] [--response FILE | --reply FILE] [--log URL-or-DIR]",
+		Short: "Check a response or a conversation against its proofs, offline",
+		Long: `Checks a response against its proof: the bytes (--request, --response), or what an SDK leaves of them
+(--messages, --reply), or what the proof embeds.
+
+For a conversation, give --proof once for each turn, oldest first, and the last turn's messages and reply.`,
+		Args: arguments(0),
+		RunE: func(c *cobra.Command, _ []string) error { return f.run(c, out) },
 	}
-	flags.add(c)
-	required(c, &proofFile, "proof", "the proof `file`")
-	bodyFiles.add(c)
-	c.Flags().StringVar(&flags.log, "log", "", "also read this recent log, a `URL` or folder, to learn of revocations")
+	f.add(c)
+	c.Flags().StringArrayVar(&f.proofs, "proof", nil, "the proof `file`, or one for each turn (required)")
+	f.bodies.add(c)
+	c.Flags().StringVar(&f.log, "log", "", "also read this recent log, a `URL` or folder, to learn of revocations")
 	return c
 }
 
-// checkProof stays offline unless it is given a log.
-func checkProof(c *cobra.Command, p *policy.Policy, proof *entry.Proof, bodies verify.Bodies) (*verify.Result, error) {
-	if !c.Flags().Changed("log") {
-		return verify.Check(p, proof, bodies)
+// verified is the JSON of one proof.
+type verified struct {
+	Verified bool          `json:"verified"`
+	Outcome  entry.Outcome `json:"outcome,omitzero"`
+	Notes    []string      `json:"notes"`
+	*verify.Result
+}
+
+func (f *verifyFlags) run(c *cobra.Command, out *output) error {
+	if len(f.proofs) == 0 || slices.Contains(f.proofs, "") {
+		return fmt.Errorf(`--proof is required; see "%s --help"`, c.CommandPath())
 	}
-	if c.Flag("log").Value.String() == "" {
-		return nil, errors.New("--log names no URL or folder")
+	p, err := f.load()
+	if err != nil {
+		return err
 	}
-	if len(p.Rulers) == 0 {
-		return nil, errors.New(`the policy lists nobody under "rulings", so no revocation in a log would count; add them, or leave out --log`)
+	turns, err := f.turns()
+	if err != nil {
+		return err
 	}
-	recent, err := verify.ReadRecent(c.Context(), p, c.Flag("log").Value.String())
+	results, err := f.check(c, p, turns)
+	if err != nil {
+		return fmt.Errorf("NOT VERIFIED: %w", err)
+	}
+	objects := make([]verified, len(results))
+	for i, r := range results {
+		objects[i] = verified{Verified: true, Notes: caveats(p, r), Result: r}
+		if r.Record != nil {
+			objects[i].Outcome = r.Record.Outcome
+		}
+	}
+	if len(turns) > 1 {
+		printConversation(out, objects, turns)
+		return nil
+	}
+	out.line("%s", verifiedWord(results[0].Simulated))
+	printResult(out, results[0], turns[0])
+	for _, note := range objects[0].Notes {
+		out.paragraph("", "%s", note)
+	}
+	out.object(objects[0])
+	return nil
+}
+
+func (f *verifyFlags) turns() ([]verify.Turn, error) {
+	if len(f.proofs) > verify.MaxTurns {
+		return nil, fmt.Errorf("%d proofs are over the limit of %d", len(f.proofs), verify.MaxTurns)
+	}
+	bodies, err := f.bodies.load(len(f.proofs))
 	if err != nil {
 		return nil, err
 	}
-	return recent.Check(c.Context(), proof, bodies)
-}
-
-var outcomeMeaning = map[entry.Outcome]string{
-	entry.Served:  "every declared safeguard ran on all that was released, and none objected",
-	entry.Flagged: "every declared safeguard ran on all that was released, and at least one flagged it",
-	entry.Blocked: "a safeguard stopped it",
-	entry.Failed:  "the request, the model or a safeguard could not be handled",
-	entry.Aborted: "the client left, or the guard shut down",
-}
-
-func printVerified(out *output, r *verify.Result, proof *entry.Proof, caveats []string) {
-	field := func(name, format string, args ...any) { out.paragraph(fmt.Sprintf("  %-13s", name), format, args...) }
-	if r.Simulated {
-		out.line("VERIFIED (SIMULATED)")
-	} else {
-		out.line("VERIFIED")
+	turns := make([]verify.Turn, len(f.proofs))
+	for i, file := range f.proofs {
+		// What is signed sits inside JSON strings, which a change of line ends does not reach.
+		text, err := userfile.ReadText(file, entry.MaxProofSize)
+		if err != nil {
+			return nil, err
+		}
+		proof, err := entry.ParseProof(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		turns[i] = verify.Turn{Proof: proof, Bodies: bodies[i]}
 	}
-	field("Service", "%q", r.Service)
-	if rec := r.Record; rec != nil {
-		field("Outcome", "%v: %s", rec.Outcome, outcomeMeaning[rec.Outcome])
-		if m := rec.Request; m != nil {
-			field("Request", "%q, nonce %q", m.Method+" "+m.Target, m.Nonce)
-		}
-		if rec.Response != nil {
-			field("Status", "%d", rec.Response.Status)
-		}
-		field("Model", "%s", components(rec.Models))
-		field("Safeguards", "%s", components(rec.Safeguards))
-		if rec.Details != nil {
-			for _, v := range rec.Details.Verdicts {
-				field("Verdict", "%q on the %s: %s %s", v.Safeguard, v.On, v.Result, v.Reason)
+	return turns, nil
+}
+
+// check stays offline unless it is given a log.
+func (f *verifyFlags) check(c *cobra.Command, p *policy.Policy, turns []verify.Turn) ([]*verify.Result, error) {
+	one := func(r *verify.Result, err error) ([]*verify.Result, error) { return []*verify.Result{r}, err }
+	switch offline := !c.Flags().Changed("log"); {
+	case offline && len(turns) == 1:
+		return one(verify.Check(p, turns[0].Proof, turns[0].Bodies))
+	case offline:
+		return verify.CheckConversation(p, turns)
+	case f.log == "":
+		return nil, errors.New("--log names no URL or folder")
+	case len(p.Rulers) == 0:
+		return nil, errors.New(`the policy lists nobody under "rulings", so no revocation in a log would count; add them, or leave out --log`)
+	}
+	recent, err := verify.ReadRecent(c.Context(), p, f.log)
+	if err != nil {
+		return nil, err
+	}
+	if len(turns) == 1 {
+		return one(recent.Check(c.Context(), turns[0].Proof, turns[0].Bodies))
+	}
+	return recent.CheckConversation(c.Context(), turns)
+}
+
+func printConversation(out *output, results []verified, turns []verify.Turn) {
+	simulated := slices.ContainsFunc(results, func(v verified) bool { return v.Simulated })
+	out.line("%s", verifiedWord(simulated))
+	out.paragraph("", "A conversation of %d turns. Each turn's history is exactly the earlier attested turns.", len(turns))
+	notes := []string{}
+	for i, v := range results {
+		out.line("Turn %d", i+1)
+		printResult(out, v.Result, turns[i])
+		for _, note := range append(hiddenHistory(v.Record), v.Notes...) {
+			if !slices.Contains(notes, note) {
+				notes = append(notes, note)
 			}
 		}
-		for _, a := range rec.Approvals {
-			field("Approved", "its %s, by verifier key %.12s at entry %d", a.Of, a.Verifier, a.Index)
-		}
-		field("Record", "ticket %d of instance %s, under declaration %s", rec.Ticket, rec.Instance.Short(), rec.Declaration.Short())
 	}
-	field("Enclave", "release %q on %s, with evidence of %s", r.Release, r.Platform, moment(r.EvidenceTime))
-	if r.Chip != "" {
-		field("Chip", "%s", r.Chip)
+	for _, note := range notes {
+		out.paragraph("", "%s", note)
 	}
-	for _, gpu := range r.GPUs {
-		field("GPU", "%s", gpu)
-	}
-	if r.Record != nil && !r.RulingsThrough.IsZero() {
-		field("Revocations", "none strikes this record, in the log as of %s", moment(r.RulingsThrough))
-	}
-	field("Log", "entry %d, witnessed by %s", r.Index, moment(r.Witnessed))
-	field("Checked", "%s", listOrNone(r.Checked))
-	field("Not checked", "%s", listOrNone(r.Unchecked))
-	for _, name := range slices.Sorted(maps.Keys(proof.Content)) {
-		text := string(proof.Content[name])
-		if name == entry.PartReply {
-			text = chat.ReplyText(proof.Content[name])
-		}
-		out.line("  Disclosed %s: %q", name, text)
-	}
-	if r.Imported != nil {
-		printSigned(out, r.Imported.Signed)
-	}
-	for _, caveat := range caveats {
-		out.paragraph("", "%s", caveat)
-	}
+	out.object(map[string]any{"verified": true, "outcome": results[len(results)-1].Outcome, "simulated": simulated, "notes": notes, "turns": results})
 }
 
-func listOrNone(names []string) string {
-	if len(names) == 0 {
-		return "nothing"
+func hiddenHistory(rec *verify.Record) []string {
+	kinds := rec.UncheckedKinds
+	if rec.Details != nil {
+		kinds = rec.Details.Unchecked
 	}
-	return strings.Join(names, ", ")
-}
-
-// caveats say what a verified proof leaves open.
-func caveats(p *policy.Policy, r *verify.Result) (notes []string) {
-	if caveat := p.Caveat(); caveat != "" {
-		notes = append(notes, caveat)
+	if !slices.Contains(kinds, chat.History) {
+		return nil
 	}
-	if r.Simulated {
-		notes = append(notes, simulatedWarning)
-	}
-	if r.Record != nil && len(p.Rulers) > 0 && r.RulingsThrough.IsZero() {
-		notes = append(notes, "Revocations were not looked for. Give a recent log with --log to learn of them.")
-	}
-	if len(r.GPUs) > 0 {
-		notes = append(notes, "The GPUs' evidence could be relayed from another machine, and their firmware was not judged.")
-	}
-	if r.Imported != nil {
-		return append(notes, "This is an attestation by another system, and carries no claim of coverage. "+r.Imported.Statement)
-	}
-	if !slices.Contains(r.Checked, entry.PartResponse) && !slices.Contains(r.Checked, entry.PartReply) {
-		notes = append(notes, "No response was checked, so this shows only that the record is in the log. Give yours with --response.")
-	}
-	if !r.Record.Reviewed {
-		notes = append(notes, "The policy accepts any declaration of this service: safeguards not reviewed.")
-	}
-	if slices.ContainsFunc(slices.Concat(r.Record.Models, r.Record.Safeguards), func(c entry.Component) bool { return c.Binding == entry.Asserted }) {
-		notes = append(notes, "What is marked as asserted rests on the provider's word alone.")
-	}
-	return notes
+	return []string{"The model may also have been given history that the server keeps or encrypts. No proof shows what that held."}
 }

@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-log/rollcall/internal/client"
+	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/policy"
+	"github.com/rollcall-log/rollcall/verify"
+)
+
+// lastLook is how long a client that is stopping asks for the proofs that it lacks.
+const lastLook = 3 * time.Second
+
+type clientFlags struct {
+	policyFlags
+	options              verify.TransportOptions
+	url, address, caFile string
+	hosts                []string
+	timeout, maxAge      *duration
+}
+
+func clientCommand(out *output) *cobra.Command {
+	var f clientFlags
+	c := &cobra.Command{
+		Use:   "client --policy FILE --url URL --dir DIR [--listen ADDRESS]",
+		Short: "Check every response of a provider, as a local proxy for any SDK",
+		Long: `Point your SDK's base URL at this proxy. A response is released only if an approved guard attested it as the
+answer to that very request; otherwise the SDK raises an error. Each proof is kept in DIR, by its Rollcall-Id.`,
+		Args: arguments(0),
+		RunE: func(c *cobra.Command, _ []string) error { return f.run(c, out) },
+	}
+	f.add(c)
+	f.addLog(c)
+	required(c, &f.url, "url", "the provider's base `URL`")
+	required(c, &f.options.Dir, "dir", "the `folder` for proofs")
+	c.Flags().StringVar(&f.address, "listen", "127.0.0.1:8060", "the `address` to listen on")
+	c.Flags().StringVar(&f.options.Service, "service", "", "the service's `name`, if the policy has several")
+	c.Flags().BoolVar(&f.options.WaitForLog, "wait-for-log", false, "release a response only once its record is in the log")
+	c.Flags().BoolVar(&f.options.HoldStreams, "hold-streams", false, "release no part of a stream before its receipt is checked")
+	c.Flags().StringVar(&f.caFile, "ca-file", "", "`file` of the certificates to trust for the provider, instead of the system's")
+	c.Flags().StringSliceVar(&f.hosts, "allow-host", nil, "host `names` by which this proxy is reached, besides localhost")
+	f.timeout = timeoutFlag(c)
+	f.maxAge = durationFlag(c, "max-age", verify.DefaultMaxLogAge, "refuse requests if the log's rulings are older than this")
+	return c
+}
+
+func (f *clientFlags) run(c *cobra.Command, out *output) (err error) {
+	provider, err := client.ParseURL(f.url)
+	if err != nil {
+		return fmt.Errorf("--url: %w", err)
+	}
+	o := f.options
+	if o.LogTimeout, o.MaxLogAge = f.timeout.Duration, f.maxAge.Duration; o.LogTimeout <= 0 || o.MaxLogAge <= 0 {
+		return errors.New("--timeout and --max-age must be more than zero")
+	}
+	if c.Flags().Changed("ca-file") && (f.caFile == "" || provider.Scheme != "https") {
+		return errors.New("--ca-file needs the name of a file, and a --url that starts with https://")
+	}
+	if o.Base, err = client.Network(f.caFile); err != nil {
+		return fmt.Errorf("--ca-file: %w", err)
+	}
+	for i, host := range f.hosts {
+		if f.hosts[i] = (&url.URL{Host: strings.TrimSpace(host)}).Hostname(); f.hosts[i] == "" || strings.ContainsAny(host, "/*") {
+			return fmt.Errorf("--allow-host takes a host's name alone, such as client.internal, and not %q", host)
+		}
+	}
+	if o.Policy, err = f.load(); err != nil {
+		return err
+	}
+	service, err := pickService(o.Policy, o.Service)
+	if err != nil {
+		return err
+	}
+	l, err := listen(f.address)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	o.Logger = out.logger(slog.LevelInfo)
+	checker, err := openTransport(o)
+	if err != nil {
+		return err
+	}
+	defer checker.Close()
+
+	base := "http://" + l.Addr().String()
+	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		out.notice("%s is not loopback: prompts, keys and checked replies cross that network unprotected", l.Addr())
+	}
+	for _, note := range policyCaveats(o.Policy, service) {
+		out.notice("%s", note)
+	}
+	out.line("client serving at %s, for the service %q at %s", base, service.Name, provider)
+	out.line("  export OPENAI_BASE_URL=%s/v1 ANTHROPIC_BASE_URL=%s", base, base)
+	out.object(map[string]string{"url": base, "service": service.Name, "dir": o.Dir})
+	err = serveUntilStopped(c.Context(), l, client.Handler(provider, checker, f.hosts, o.Logger), o.Logger)
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), lastLook)
+	defer cancel()
+	if s := checker.Confirm(ctx); s.Pending+len(s.Findings) > 0 {
+		out.notice("receipts still pending: %d, findings: %d; see: rollcall receipts --policy %s --dir %s",
+			s.Pending, len(s.Findings), shellWord(f.file), shellWord(o.Dir))
+	}
+	return err
+}
+
+func policyCaveats(p *policy.Policy, service *policy.Service) (notes []string) {
+	if caveat := p.Caveat(); caveat != "" {
+		notes = append(notes, caveat)
+	}
+	if service.AnyDeclaration {
+		notes = append(notes, notReviewed)
+	}
+	return notes
+}
+
+// openTransport refuses at once a log that is wrongly named, which the transport would take for one that is down.
+func openTransport(o verify.TransportOptions) (*verify.Transport, error) {
+	if o.Policy.URL == "" {
+		return nil, errNoLog
+	}
+	if _, err := log.NewSource(o.Policy.URL); err != nil {
+		return nil, err
+	}
+	return verify.NewTransport(o)
+}
+
+func receiptsCommand(out *output) *cobra.Command {
+	var flags policyFlags
+	var dir string
+	c := &cobra.Command{
+		Use:   "receipts --policy FILE --dir DIR",
+		Short: "List the receipts in a client's folder that have not reached the log",
+		Args:  arguments(0),
+		RunE: func(c *cobra.Command, _ []string) error {
+			p, err := flags.load()
+			if err != nil {
+				return err
+			}
+			// An empty folder would be reported as being in order.
+			if _, err := os.Stat(filepath.Join(dir, "unconfirmed")); err != nil {
+				return fmt.Errorf(`give the --dir of "rollcall client": %w`, err)
+			}
+			// No request is made, so any service will do.
+			checker, err := openTransport(verify.TransportOptions{Policy: p, Service: p.Services[0].Name, Dir: dir, Logger: slog.New(slog.DiscardHandler)})
+			if err != nil {
+				return err
+			}
+			defer checker.Close()
+			standing := checker.Confirm(c.Context())
+			printStanding(out, standing)
+			return &exit{status: standingStatus(standing)}
+		},
+	}
+	flags.add(c)
+	flags.addLog(c)
+	required(c, &dir, "dir", "the client's `folder`")
+	return c
+}
+
+func printStanding(out *output, s verify.Standing) {
+	for _, f := range s.Findings {
+		out.line("%s: %s", f.Code, f.File)
+		out.paragraph("  ", "%s", f.Detail)
+	}
+	if s.Pending+len(s.Findings) == 0 {
+		out.line("Every receipt has its proof.")
+	} else {
+		out.line("Findings: %d. Receipts still pending: %d.", len(s.Findings), s.Pending)
+	}
+	out.object(s)
+}
+
+func standingStatus(s verify.Standing) int {
+	switch {
+	case slices.ContainsFunc(s.Findings, func(f verify.Finding) bool { return f.Code != verify.StaleLog && f.Code != verify.Unreadable }):
+		return exitFailed
+	case s.Pending+len(s.Findings) > 0:
+		return exitNotEstablished
+	}
+	return exitOK
+}

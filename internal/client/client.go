@@ -1,0 +1,95 @@
+// Package client is the local proxy of "rollcall client". It forwards to one provider through a [verify.Transport],
+// which does all the checking.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollcall-log/rollcall/internal/chat"
+	"github.com/rollcall-log/rollcall/verify"
+)
+
+// longestExchange stands in for the server's write time-out, which a model may well outlast.
+const longestExchange = time.Hour
+
+// ParseURL reads the provider's base URL. A final /v1, as OpenAI's SDKs want it, is dropped.
+func ParseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
+		return nil, errors.New("it must start with http:// or https://, and name a host")
+	}
+	if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return nil, errors.New("it must have no password, query or fragment; give the API key to your SDK, as before")
+	}
+	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/v1"), ""
+	return u, nil
+}
+
+// Handler forwards to the provider what is addressed to an IP address, to localhost, or to one of the names.
+func Handler(provider *url.URL, checker *verify.Transport, names []string, logger *slog.Logger) http.Handler {
+	forward := &httputil.ReverseProxy{
+		Transport: checker,
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(provider) },
+		ErrorLog:  slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			if r.Context().Err() == nil {
+				logger.Warn("no answer from the provider", "error", err)
+			}
+			// An SDK would try again after a network failure, and so it may here.
+			writeError(w, r, http.StatusBadGateway, "provider_unreachable", fmt.Sprintf("The Rollcall client got no answer from %s: %v.", provider.Host, err))
+		},
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := admit(r, names); err != nil {
+			writeError(w, r, http.StatusForbidden, "not_local", fmt.Sprintf("Refused by the Rollcall client: %v.", err))
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), longestExchange)
+		defer cancel()
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(longestExchange + time.Minute))
+		// No response of a guard switches protocols.
+		r = r.Clone(ctx)
+		r.Header.Del("Upgrade")
+		forward.ServeHTTP(w, r)
+	})
+}
+
+// admit keeps web pages out. One may post to loopback from elsewhere, or point its own name there (DNS rebinding),
+// and so reach a provider that only this machine can.
+func admit(r *http.Request, names []string) error {
+	known := func(authority string) bool {
+		host := strings.TrimSuffix((&url.URL{Host: authority}).Hostname(), ".")
+		return strings.EqualFold(host, "localhost") || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, host) })
+	}
+	ip := func(authority string) net.IP { return net.ParseIP((&url.URL{Host: authority}).Hostname()) }
+	if !known(r.Host) && ip(r.Host) == nil {
+		return fmt.Errorf("the request is addressed to %.100q; if that is this machine, add it with --allow-host", r.Host)
+	}
+	if origin := r.Header.Get("Origin"); origin != "" {
+		if u, err := url.Parse(origin); err != nil || (!known(u.Host) && !ip(u.Host).IsLoopback()) {
+			return fmt.Errorf("the request comes from a web page at %.100q; to let it in, add its host with --allow-host", origin)
+		}
+	}
+	return nil
+}
+
+func writeError(w http.ResponseWriter, r *http.Request, status int, code, message string) {
+	api := chat.Completions
+	if strings.HasSuffix(r.URL.Path, chat.Messages.Path) {
+		api = chat.Messages
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set(verify.CheckHeader, "refused")
+	w.WriteHeader(status)
+	_, _ = w.Write(api.Error(status, code, message)) // Only the caller's leaving can fail it.
+}
