@@ -42,6 +42,7 @@ var Scenarios = []Scenario{
 	{"clone", "The provider signs a second history with a stolen key", clone, audit.Violated, []audit.Code{audit.Equivocation}},
 	{"fork", "The log signs a second history", fork, audit.Violated, []audit.Code{audit.SplitView}},
 	{"hidden-guard", "The provider keeps an enclave out of the log", hiddenGuard, audit.Complete, nil},
+	{"strip-receipt", "The host strips a receipt on its way to the user", stripReceipt, audit.Complete, nil},
 	{"upgrade", "An honest provider rolls out a new rule", upgrade, audit.Complete, nil},
 	{"revoked-chip", "A chip turns out to be broken", revokedChip, audit.Violated, []audit.Code{audit.Unapproved}},
 }

@@ -31,41 +31,50 @@ type message struct {
 	Content string `json:"content"`
 }
 
-func (s *stage) send(g *local.Guard, messages ...message) (*exchange, error) {
-	// Every second request is a stream, to show both.
-	stream := s.requests%2 == 1
-	body, err := json.Marshal(map[string]any{"model": canned.Model, "messages": messages, "stream": stream})
+// streams makes every second request a stream, to show both.
+func (s *stage) streams() bool { return s.requests%2 == 1 }
+
+func (s *stage) answered() { s.requests, s.result.LastRequest = s.requests+1, time.Now().UTC() }
+
+func (s *stage) post(client *http.Client, g *local.Guard, messages ...message) (x *exchange, status int, header http.Header, err error) {
+	body, err := json.Marshal(map[string]any{"model": canned.Model, "messages": messages, "stream": s.streams()})
 	if err != nil {
-		return nil, err
+		return nil, 0, nil, err
 	}
-	req, err := http.NewRequestWithContext(s.ctx, http.MethodPost, g.URL+"/v1/chat/completions", bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(s.ctx, http.MethodPost, g.URL+chat.Completions.Path, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, 0, nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := s.client.Do(req)
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, 0, nil, err
+	}
+	defer resp.Body.Close()
+	x = &exchange{Bodies: verify.Bodies{Request: body}}
+	x.Response, err = io.ReadAll(resp.Body)
+	return x, resp.StatusCode, resp.Header, err
+}
+
+func (s *stage) send(g *local.Guard, messages ...message) (*exchange, error) {
+	x, status, header, err := s.post(s.client, g, messages...)
 	if err != nil {
 		return nil, err
 	}
-	defer resp.Body.Close()
-	x := &exchange{Bodies: verify.Bodies{Request: body}}
-	if x.Response, err = io.ReadAll(resp.Body); err != nil {
-		return nil, err
-	}
-	saved := []byte(resp.Header.Get(verify.ReceiptHeader))
-	if len(saved) == 0 && resp.StatusCode == http.StatusServiceUnavailable {
+	saved := []byte(header.Get(verify.ReceiptHeader))
+	if len(saved) == 0 && status == http.StatusServiceUnavailable {
 		return x, nil
 	} else if len(saved) == 0 {
 		saved = x.Response
 	}
 	if x.receipt, err = verify.ReadReceipt(saved); err != nil {
-		return nil, fmt.Errorf("the guard's answer with status %d: %w", resp.StatusCode, err)
+		return nil, fmt.Errorf("the guard's answer with status %d: %w", status, err)
 	}
-	if reply, err := chat.Reply(x.Response, stream); err == nil {
+	if reply, err := chat.Completions.Reply(x.Response, s.streams()); err == nil {
 		x.reply = chat.ReplyText(reply)
 	}
-	s.requests++
-	s.last, s.result.LastRequest = x, time.Now().UTC()
+	s.answered()
+	s.last = x
 	return x, nil
 }
 

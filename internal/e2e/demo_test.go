@@ -52,6 +52,7 @@ func TestDemo(t *testing.T) {
 		{"clone", nil, 1, "violated equivocation"},
 		{"fork", []string{"--checkpoint", filepath.Join(dir, "fork", "other.checkpoint")}, 1, "violated split-view"},
 		{"hidden-guard", nil, 0, "complete"},
+		{"strip-receipt", nil, 0, "complete"},
 		{"upgrade", nil, 0, "complete"},
 		{"revoked-chip", nil, 1, "violated unapproved"},
 	}
