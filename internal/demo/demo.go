@@ -39,6 +39,7 @@ var Scenarios = []Scenario{
 	{"kill", "The provider holds batches back, then kills the guard", kill, audit.Unaccounted, []audit.Code{audit.Lost}},
 	{"replay", "The provider replays a dead guard's batches", replay, audit.Unaccounted, []audit.Code{audit.Lost}},
 	{"weaken", "The provider quietly removes a rule", weaken, audit.Violated, []audit.Code{audit.Unapproved}},
+	{"swap-model", "The host swaps the model's weights", swapModel, audit.Complete, nil},
 	{"clone", "The provider signs a second history with a stolen key", clone, audit.Violated, []audit.Code{audit.Equivocation}},
 	{"fork", "The log signs a second history", fork, audit.Violated, []audit.Code{audit.SplitView}},
 	{"hidden-guard", "The provider keeps an enclave out of the log", hiddenGuard, audit.Complete, nil},

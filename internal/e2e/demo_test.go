@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -49,6 +50,7 @@ func TestDemo(t *testing.T) {
 		{"kill", nil, 1, "unaccounted lost"},
 		{"replay", nil, 1, "unaccounted lost"},
 		{"weaken", nil, 1, "violated unapproved"},
+		{"swap-model", nil, 0, "complete"},
 		{"clone", nil, 1, "violated equivocation"},
 		{"fork", []string{"--checkpoint", filepath.Join(dir, "fork", "other.checkpoint")}, 1, "violated split-view"},
 		{"hidden-guard", nil, 0, "complete"},
@@ -153,4 +155,12 @@ func TestDemoTraffic(t *testing.T) {
 func TestDemoTellsItsStory(t *testing.T) {
 	t.Parallel()
 	rollcall(t, "demo", "--scenario", "drop-batch").exits(0).prints("SIMULATED", "== drop-batch", "Audit: UNACCOUNTED", "gap: Instance")
+}
+
+func TestDemoSwapsAModel(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	rollcall(t, "demo", "--scenario", "swap-model", "--dir", dir).exits(0).prints("refuses to enrol", `"weights" has changed`, "model is asserted")
+	config := edited(t, filepath.Join(dir, "guard.yaml"), "version: 1\n", "version: 1\nlisten: 127.0.0.1:0\n")
+	start(t, exec.Command(program("rollcall-guard"), "--config", config)).wait().exits(1).complains(`"weights" has changed`, "restore the declared files")
 }
