@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/evidence/simulated"
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/internal/canned"
 	"github.com/rollcall-log/rollcall/internal/dial"
@@ -44,10 +45,13 @@ type system struct {
 	output lockedBuffer
 	// asked gets a value for each request that reaches the model.
 	asked chan struct{}
+	// model, if set before the guard starts, replaces the canned one.
+	model http.HandlerFunc
 	// withhold turns the log's proofs into mere acknowledgements, and withheld gets a value for each.
 	withhold atomic.Bool
 	withheld chan struct{}
 
+	keys     string
 	config   *guard.Config
 	declared *guard.Declared
 	env      guard.Environment
@@ -80,14 +84,22 @@ func newSystem(t *testing.T, extra string) *system {
 	model := httptest.NewServer(http.HandlerFunc(s.serveModel))
 	t.Cleanup(model.Close)
 
-	text := strings.NewReplacer("enrolment.key", "keys/enrolment.key", "http://127.0.0.1:8070", model.URL,
+	s.keys = strings.NewReplacer("enrolment.key", "keys/enrolment.key", "http://127.0.0.1:8070", model.URL,
 		"127.0.0.1:8081", s.IngestAddress).Replace(requiredKeys)
-	s.config = testkit.Must(folder(s.Dir).load(text + extra))
-	s.declareAs("provider")
+	s.reconfigure(extra)
 	return s
 }
 
+func (s *system) reconfigure(extra string) {
+	s.config = testkit.Must(folder(s.Dir).load(s.keys + extra))
+	s.declareAs("provider")
+}
+
 func (s *system) serveModel(w http.ResponseWriter, r *http.Request) {
+	if s.model != nil {
+		s.model(w, r)
+		return
+	}
 	body, _ := io.ReadAll(r.Body)
 	s.asked <- struct{}{}
 	if bytes.Contains(body, []byte(stall)) {
@@ -105,7 +117,7 @@ func (s *system) declareAs(keyName string) {
 
 func (s *system) start() {
 	conn := testkit.Must(dial.Ingest(s.IngestAddress, grpc.WithStreamInterceptor(s.intercept)))
-	s.env.TEE, s.env.Ingest, s.env.Logger = testkit.TEE, conn, s.Logger
+	s.env.TEE, s.env.Ingest, s.env.Logger = simulated.TEE{Measurement: local.Measurement}, conn, s.Logger
 	s.guard = testkit.Must(guard.New(s.config, s.declared, s.env))
 	l := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	ctx, stop := context.WithCancel(s.ctx)

@@ -124,7 +124,7 @@ type Guard struct {
 func (s *System) StartGuard(d *Declared, host Host) (*Guard, error) {
 	env := guard.Environment{TEE: host.TEE, GPUEvidence: host.GPUEvidence, Ingest: s.conn, Entropy: host.Entropy, Logger: s.Logger}
 	if env.TEE == nil {
-		env.TEE = simulated.TEE{Measurement: measurement, Chip: host.Chip}
+		env.TEE = simulated.TEE{Measurement: Measurement, Chip: host.Chip}
 	}
 	if host.Network != nil {
 		env.Ingest = host.Network(s.conn)

@@ -16,8 +16,8 @@ import (
 	"github.com/rollcall-log/rollcall/policy"
 )
 
-// measurement is fixed, not the hash of this program, so that a folder outlives a rebuild.
-var measurement entry.Hash = sha256.Sum256([]byte("rollcall local guard"))
+// Measurement is fixed, not the hash of this program, so that a folder outlives a rebuild.
+var Measurement entry.Hash = sha256.Sum256([]byte("rollcall local guard"))
 
 const policyTemplate = `# What a verifier of this local system trusts. Its evidence is SIMULATED.
 # Each start updates the two addresses, and keeps your other changes.
@@ -82,7 +82,7 @@ func (s *System) editPolicy(edit func([]byte) []byte) error {
 	text, err := userfile.ReadText(path, yamlfile.MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		text = fmt.Appendf(nil, policyTemplate, s.LogURL, s.IngestAddress, s.Grace, s.LoggingDelay,
-			s.verifiers[0].VerifierKey, s.verifiers[1].VerifierKey, s.verifiers[0].VerifierKey, Service, s.provider.VerifierKey, measurement)
+			s.verifiers[0].VerifierKey, s.verifiers[1].VerifierKey, s.verifiers[0].VerifierKey, Service, s.provider.VerifierKey, Measurement)
 	} else if err != nil {
 		return err
 	}

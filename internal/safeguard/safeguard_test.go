@@ -63,3 +63,26 @@ func TestNewRefuses(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOpenTextWaitsUntilNothingCanUndoItsMatch(t *testing.T) {
+	s := testkit.Must(New(Config{Name: "deny", Type: Rules, Action: Block, On: both, Deny: []string{`(?i)\bass\b`, `end$`}}, Endpoint{}))
+	for open, want := range map[string]string{"an ASS": Wait, "an assembly": Pass, "an ass.": Block, "the end": Wait, "the ending": Pass} {
+		if got, err := s.Check(t.Context(), Input{Partial: true, Content: chat.Content{Open: []string{open}}}); got.Result != want || err != nil {
+			t.Errorf("%q: got %v, %v", open, got, err)
+		}
+	}
+}
+
+func TestHoldBackMustCoverTheLongestMatch(t *testing.T) {
+	for rule, longest := range map[string]int{`(?i)\bnerve agent\b`: 11, `é.[a-z]`: 3, `(ab|cde){2,4}x?`: 13, `^a\s{1,20}b$`: 22} {
+		c := Config{On: both, Deny: []string{rule}}
+		if c.CheckHoldBack(longest) != nil || c.CheckHoldBack(longest-1) == nil {
+			t.Errorf("%s does not need exactly %d", rule, longest)
+		}
+	}
+	for _, rule := range []string{`a+`, `a.*b`, `(a|b{2,})`} {
+		if (Config{On: both, Deny: []string{rule}}).CheckHoldBack(1<<20) == nil || (Config{On: both[:1], Deny: []string{rule}}).CheckHoldBack(1) != nil {
+			t.Errorf("%s has no bound, which matters only for replies", rule)
+		}
+	}
+}

@@ -182,3 +182,18 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestOpenRequestsAreLimited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newTimedRig(t, canned.Handler(), func(o *Options) { o.MaxOpenRequests = 1 })
+		conn := r.dial()
+		_, _ = io.WriteString(conn, "POST "+chatPath+" HTTP/1.1\r\nHost: guard\r\nContent-Length: 100\r\n\r\n{")
+		synctest.Wait()
+		if a := r.do(http.MethodPost, chatPath, ask("Hello", false)); a.status != 503 || a.errorCode() != "too_many_requests" || r.roll.admitted.Load() != 0 {
+			t.Errorf("got %d %s", a.status, a.body)
+		}
+		conn.Close()
+		synctest.Wait()
+		r.chat(ask("Hello", false), 200, entry.Served)
+	})
+}

@@ -161,3 +161,33 @@ func TestOperatorLearnsWhyTheUpstreamIsUnreachable(t *testing.T) {
 		t.Errorf("the client got %s and the log %s", a.body, r.log.String())
 	}
 }
+
+func TestCredentials(t *testing.T) {
+	for want, change := range map[string]func(*Upstream){
+		"Bearer theirs|theirs|org": func(*Upstream) {},
+		"Bearer ours||":            func(u *Upstream) { u.Key = "ours" },
+		"|ours|":                   func(u *Upstream) { u.Key, u.KeyHeader = "ours", "X-Api-Key" },
+		"||":                       func(u *Upstream) { u.Anonymous = true },
+	} {
+		r := newRig(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			h := req.Header
+			if got := h.Get("Authorization") + "|" + h.Get("X-Api-Key") + "|" + h.Get("Openai-Organization"); got != want ||
+				h.Get("Anthropic-Beta") != "a-1,b-2" || h.Get("Anthropic-Version") != "" {
+				t.Errorf("got %v, want %s", h, want)
+			}
+			answering(200, plainReply)(w, req)
+		}), changeUpstream(change))
+		a := r.do(http.MethodPost, chatPath, ask("Hello", false), "Authorization", "Bearer theirs", "X-Api-Key", "theirs", "Openai-Organization", "org",
+			"Anthropic-Beta", "a-1", "Anthropic-Beta", "b-2", "Anthropic-Version", denied)
+		r.verify(ask("Hello", false), a, 200, entry.Served)
+	}
+}
+
+func TestTheGuardsKeyNeverReachesAClient(t *testing.T) {
+	for status, body := range map[int]string{401: `{"error":"Bad key sk-o***rs"}`, 400: `{"error":"You sent sk-\u006furs"}`} {
+		r := newRig(t, answering(status, body), changeUpstream(func(u *Upstream) { u.Key = "sk-ours" }))
+		if a := r.chat(ask("Hello", false), 502, entry.Failed); strings.Contains(a.body+r.log.String(), "sk-") || !strings.Contains(a.body, "credentials") {
+			t.Errorf("got %s", a.body)
+		}
+	}
+}
