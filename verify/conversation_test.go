@@ -2,6 +2,7 @@ package verify_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -63,4 +64,25 @@ func TestConversations(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAConversationWithAToolCall(t *testing.T) {
+	const ask = `{"role":"user","content":"Call pay: {\"sum\":12}"}`
+	for api, rest := range map[*chat.API]string{
+		chat.Completions: `{"role":"assistant","content":null,"tool_calls":[{"id":"ID","type":"function","function":{"name":"pay","arguments":"{\"sum\":12}"}}]},` +
+			`{"role":"tool","tool_call_id":"ID","content":"paid"}`,
+		chat.Responses: `{"type":"function_call","call_id":"ID","name":"pay","arguments":"{\"sum\":12}"},{"type":"function_call_output","call_id":"ID","output":"paid"}`,
+		chat.Messages: `{"role":"assistant","content":[{"type":"tool_use","id":"ID","name":"pay","input":{"sum":12}}]},` +
+			`{"role":"user","content":[{"type":"tool_result","tool_use_id":"ID","content":"paid"}]}`,
+	} {
+		r := newRig(t, script{}.play())
+		first, sent := r.turn(api, true, "["+ask+"]")
+		id := regexp.MustCompile(`"id":"(.*?)"`).FindSubmatch(testkit.Must(api.Reply(sent.Response, true)))[1]
+		for sum, want := range map[string]verify.Subject{":12": passes, ":13": verify.Conversation} {
+			second, bodies := r.turn(api, false, "["+ask+","+strings.NewReplacer("ID", string(id), ":12", sum).Replace(rest)+"]")
+			if _, err := verify.CheckConversation(r.policy, []verify.Turn{{Proof: first}, {Proof: second, Bodies: bodies}}); subjectOf(err) != want {
+				t.Errorf("%s, the sum %s: got %v", api.Name, sum, err)
+			}
+		}
+	}
 }

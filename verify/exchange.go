@@ -173,9 +173,9 @@ func (x *exchange) send() (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, ours := range []string{CheckHeader, outcomeHeader, evidenceHeader} {
-		resp.Header.Del(ours)
-		resp.Trailer.Del(ours)
+	// A host must not set our marks, nor have a proxy drop them by naming them in Connection.
+	for _, name := range []string{CheckHeader, outcomeHeader, evidenceHeader, "Connection"} {
+		resp.Header.Del(name)
 	}
 	return resp, nil
 }

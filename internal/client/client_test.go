@@ -140,6 +140,17 @@ func TestWebPagesAreKeptOut(t *testing.T) {
 	}
 }
 
+func TestAHostCannotRemoveTheMark(t *testing.T) {
+	base, _ := startClient(t, withoutLog(t), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Connection", verify.CheckHeader)
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	status, header, _, err := do(testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, base+"/v1/messages", strings.NewReader("{}"))))
+	if err != nil || status != http.StatusTooManyRequests || header.Get(verify.CheckHeader) != "unverified" {
+		t.Errorf("got status %d, %v, %v", status, header, err)
+	}
+}
+
 func TestANetworkFailureIsAnErrorOfTheAPI(t *testing.T) {
 	base, _ := startClient(t, withoutLog(t), http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	status, header, body, err := do(testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, base+"/v1/messages", strings.NewReader("{}"))))
