@@ -14,6 +14,9 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/guard/internal/modelserver/servertest"
+	"github.com/rollcall-log/rollcall/internal/keyfile"
+	"github.com/rollcall-log/rollcall/internal/local"
+	"github.com/rollcall-log/rollcall/internal/statement"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -23,14 +26,20 @@ func (f folder) measuredModel(name, weights string) string {
 	return fmt.Sprintf("{name: %s, files: %[1]s, manifest: %[1]s.json, server: %s}", name, servertest.Launcher)
 }
 
-// measuredSystem declares the measured models "canned", and "judge" as Llama Guard with one verdict for everything.
+// measuredSystem declares three measured models: "canned", "judge" as Llama Guard with one verdict for everything,
+// and "pets" as a plan's classifier that always says yes.
 func measuredSystem(t *testing.T, verdict string) *system {
 	s := newSystem(t, "")
 	f := folder(s.Dir)
 	s.env.Helpers = servertest.Install(t)
+	classifier := f.measuredModel("pets", "Yes.")
+	plan := (&testkit.Provider{Service: local.Service, Key: testkit.Key{Private: testkit.Must(keyfile.Load(s.Path("keys", "provider.key"))).Private}}).
+		Plan(askedOf(entry.Component{Name: "pets", Binding: entry.Measured, Digest: f.writeModel("pets-copy", "Yes.")}))
+	f.write("plan.yaml", string(statement.MarshalPlan(plan)))
 	s.config = testkit.Must(f.load(strings.NewReplacer("enrolment.key", "keys/enrolment.key", "127.0.0.1:8081", s.IngestAddress,
 		"upstream: http://127.0.0.1:8070\n", "", "\n  name: canned", " "+f.measuredModel("canned", "Hello.")).Replace(requiredKeys) +
-		"  - {name: hazards, type: llama-guard, model: " + f.measuredModel("judge", verdict) + "}\n"))
+		"  - {name: hazards, type: llama-guard, model: " + f.measuredModel("judge", verdict) + "}\n" +
+		"monitoring: {plan: plan.yaml, model: " + classifier + "}\n"))
 	s.declareAs("provider")
 	return s
 }
@@ -43,7 +52,7 @@ func (s *system) wantNoEnrolment() {
 }
 
 func TestGuardDoesNotEnrolWithSwappedFiles(t *testing.T) {
-	for _, name := range []string{"canned", "judge"} {
+	for _, name := range []string{"canned", "judge", "pets"} {
 		t.Run(name, func(t *testing.T) {
 			s := measuredSystem(t, "unsafe")
 			folder(s.Dir).write(name+"/weights", "safe")
@@ -77,6 +86,25 @@ func TestMeasuredSafeguardJudgesWithTheDeclaredFiles(t *testing.T) {
 				t.Errorf("logged %v, and the upstream got %d requests", records, len(s.asked))
 			}
 		})
+	}
+}
+
+func TestMeasuredClassifierAnswersThePlan(t *testing.T) {
+	s := measuredSystem(t, "safe")
+	s.start()
+	await(s, s.guard.Ready())
+	folder(s.Dir).write("pets/weights", "No.")
+	s.expect(s.send("Hello"), http.StatusOK)
+	s.expect(s.send("Hello"), http.StatusOK)
+	s.logged()
+	var last *entry.Tally
+	for _, e := range s.entries() {
+		if b, ok := e.Body.(*entry.Batch); ok && b.Final {
+			last = b.Tally
+		}
+	}
+	if last == nil || last.Counted != 2 || !slices.Equal(last.Yes, []uint64{2, 2}) {
+		t.Errorf("the last tally is %+v", last)
 	}
 }
 
