@@ -54,17 +54,25 @@ func openReply(r *entry.Receipt, kept []byte, known map[string][]byte) error {
 	}
 	readings := [][]byte{chat.TextReply(string(kept))}
 	// Saving a text may change its encoding and line ends, and printing it adds a newline.
-	if text, err := userfile.Text(kept); err == nil {
+	text, notText := userfile.Text(kept)
+	if notText == nil {
 		parsed, _ := api.Reply(text, false) // What is no response may still be a reply's text.
 		readings = append(readings, parsed)
 		for _, saved := range [][]byte{text, bytes.TrimSuffix(text, []byte("\n")), bytes.TrimSuffix(kept, []byte("\n"))} {
 			readings = append(readings, chat.TextReply(string(saved)))
 		}
 	}
-	i := slices.IndexFunc(readings, func(reply []byte) bool { return reply != nil && r.Opening(entry.PartReply).Matches(reply) })
-	if i < 0 {
-		return errors.New("it is not the one that the guard released; give its whole text or, if it has tool calls, a refusal or several choices, the parsed response as JSON")
+	matches := func(reply []byte) bool { return reply != nil && r.Opening(entry.PartReply).Matches(reply) }
+	switch i := slices.IndexFunc(readings, matches); {
+	case i >= 0:
+		known[entry.PartReply] = readings[i]
+		return nil
+	case notText != nil:
+		return notText
+	case matches(chat.TextReply(string(bytes.TrimSpace(text)))):
+		return errors.New("spaces or blank lines were added around the text that the guard released; remove them")
+	case len(text) == 0:
+		return errors.New("it is empty, and the guard released more")
 	}
-	known[entry.PartReply] = readings[i]
-	return nil
+	return errors.New("it is not the one that the guard released; give its whole text or, if it has tool calls, a refusal or several choices, the parsed response as JSON")
 }

@@ -58,6 +58,12 @@ func TestParsedContent(t *testing.T) {
 			}
 		}
 
+		for saved, cause := range map[string]string{text + " \n\n": "blank lines", "": "empty", "two\nlines, \xe9": "UTF-8"} {
+			if _, err := verify.Check(r.policy, proof, verify.Bodies{Reply: []byte(saved)}); err == nil || !strings.Contains(err.Error(), cause) {
+				t.Errorf("%q: got %v, want the cause %q", saved, err, cause)
+			}
+		}
+
 		shared := testkit.Must(verify.Disclose(r.policy.Origin, proof, []string{"reply"}, verify.Bodies{Reply: []byte(text)}))
 		if result, err := verify.Check(r.policy, shared, verify.Bodies{}); err != nil || result.Record.Reply != text || !slices.Equal(result.Checked, []string{"reply"}) {
 			t.Errorf("the reply alone: got %+v, %v", result, err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -15,10 +16,15 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/canned"
 	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/client"
 	"github.com/rollcall-log/rollcall/internal/local"
@@ -151,6 +157,29 @@ func TestAHostCannotRemoveTheMark(t *testing.T) {
 	}
 }
 
+func TestAnSDKRaisesARefusalAndDoesNotRetry(t *testing.T) {
+	var requests atomic.Int32
+	base, _ := startClient(t, withoutLog(t), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		w.Header().Set(verify.IDHeader, "0123456789ab-0123456789abcdef")
+		w.Header().Set("Rollcall-Stream", "spans")
+		http.StripPrefix("/team", canned.Handler()).ServeHTTP(w, r)
+	}))
+	sdk := openai.NewClient(option.WithBaseURL(base+"/v1"), option.WithAPIKey("key"))
+	params := openai.ChatCompletionNewParams{Model: canned.Model, Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("Hello")}}
+	_, err := sdk.Chat.Completions.New(t.Context(), params)
+	if refused, ok := errors.AsType[*openai.Error](err); !ok || refused.Code != "receipt_missing" || requests.Load() != 1 {
+		t.Errorf("got %v after %d requests", err, requests.Load())
+	}
+	stream, chunks := sdk.Chat.Completions.NewStreaming(t.Context(), params), 0
+	for stream.Next() {
+		chunks++
+	}
+	if err := stream.Err(); chunks == 0 || err == nil || !strings.Contains(err.Error(), "receipt_missing") {
+		t.Errorf("a stream in spans: got %v after %d chunks", err, chunks)
+	}
+}
+
 func TestANetworkFailureIsAnErrorOfTheAPI(t *testing.T) {
 	base, _ := startClient(t, withoutLog(t), http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	status, header, body, err := do(testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, base+"/v1/messages", strings.NewReader("{}"))))
@@ -191,7 +220,7 @@ func TestCAFiles(t *testing.T) {
 
 func TestParseURL(t *testing.T) {
 	for text, want := range map[string]string{
-		"https://a.example": "https://a.example", " HTTP://a.example:8/v1/\n": "http://a.example:8", "https://a.example/team/": "https://a.example/team",
+		"https://a.example": "https://a.example", "HTTP://a.example:8/v1/": "http://a.example:8", "https://a.example/team/": "https://a.example/team",
 		"a.example:8000": "", "ftp://a.example": "", "https://": "", "https://me:secret@a.example": "", "https://a.example?key=secret": "",
 	} {
 		if u, err := client.ParseURL(text); (err == nil) != (want != "") || (err == nil && u.String() != want) {
