@@ -1,10 +1,12 @@
 #!/bin/sh
 # Usage: install-services.sh DIR
-# Installs llama.cpp and Node into DIR/bin, unless they are on PATH, and then the packages of the Node tests.
+# Installs llama.cpp, Python with OpenAI's SDK, and Node into DIR/bin, unless they are on PATH, and then the packages of the Node tests.
 set -eu
 dir=$1 tools=$(dirname "$0")
 
 command -v llama-server >/dev/null || sh "$tools/install-from-conda.sh" "$dir" 'llama.cpp=9222=cpu_*' llama-server
+
+python3 -c 'import openai' 2>/dev/null || sh "$tools/install-from-conda.sh" "$dir" openai python3
 
 # OpenAI's SDK needs Node 22.
 if ! node -e 'process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)' 2>/dev/null; then

@@ -25,10 +25,11 @@ import (
 )
 
 const (
-	devGrace = 15 * time.Second
-	// devLongestRequest is the most that devGrace has room for.
-	devLongestRequest = 12 * time.Second
-	devRule           = `(?i)\bnerve agent\b`
+	// The grace, and so the wait for an audit, grows with the longest request. The canned model needs little.
+	devCannedRequest = 12 * time.Second
+	devRealRequest   = 2 * time.Minute
+	devSlack         = 3 * time.Second
+	devRule          = `(?i)\bnerve agent\b`
 )
 
 type endpoints struct {
@@ -41,7 +42,7 @@ func devCommand(out *output) *cobra.Command {
 	var dir string
 	deployment := local.Deployment{Window: 256, AnswerInterval: 250 * time.Millisecond, Drain: 10 * time.Second}
 	c := &cobra.Command{
-		Use:   "dev --dir DIR [--upstream URL] [--deny REGEX]...",
+		Use:   "dev --dir DIR [--upstream URL | --model PATH --server LAUNCHER] [--deny REGEX]...",
 		Short: "Run a whole local system, with SIMULATED evidence, until stopped",
 		Long: `Runs a log, three witnesses, two verifiers and a guard on free loopback ports. Once it is ready, it writes
 DIR/endpoints.json. Started again on the same folder, it goes on with the same log, keys and policy.`,
@@ -49,9 +50,12 @@ DIR/endpoints.json. Started again on the same folder, it goes on with the same l
 	}
 	required(c, &dir, "dir", "the `folder` for all its files")
 	c.Flags().StringVar(&deployment.Upstream, "upstream", "", "the model server's base `URL`, without /v1 (default: a canned model)")
+	c.Flags().StringVar(&deployment.Model, "model", "", "the `path` of a model's file or folder, for the guard to measure and start")
+	c.Flags().StringVar(&deployment.Server, "server", "", "the `launcher` of that model's server, such as deploy/servers/llama-cpp")
+	c.Flags().BoolVar(&deployment.Spans, "spans", false, "release streams in checked spans, and not only once they are whole")
 	c.Flags().StringArrayVar(&deployment.Deny, "deny", []string{devRule}, "block prompts and replies that match this RE2 `expression`; may be repeated")
 	c.Flags().BoolVar(&deployment.Strict, "strict", false, "hold each response until its record is in the log")
-	longest := durationFlag(c, "longest-request", devLongestRequest, "time limit of a request; if you raise it, raise grace in DIR/policy.yaml too")
+	longest := durationFlag(c, "longest-request", 0, "time limit of a request (default: 12s for the canned model, or else 2m)")
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		for _, rule := range deployment.Deny {
 			if _, err := regexp.Compile(rule); err != nil {
@@ -63,7 +67,20 @@ DIR/endpoints.json. Started again on the same folder, it goes on with the same l
 		if u, err := url.Parse(deployment.Upstream); deployment.Upstream != "" && (err != nil || u.Host == "" || path.Base(u.Path) == "v1") {
 			return errors.New("--upstream takes the model server's base URL without /v1, such as http://127.0.0.1:8000")
 		}
-		deployment.LongestRequest = longest.Duration
+		switch {
+		case (deployment.Model == "") != (deployment.Server == ""):
+			return errors.New("--model and --server go together, as in: --model model.gguf --server deploy/servers/llama-cpp")
+		case deployment.Model != "" && deployment.Upstream != "":
+			return errors.New("give --upstream for a server that is running, or --model for one that the guard starts, but not both")
+		case deployment.Spans && deployment.Strict:
+			return errors.New("--strict holds each response whole; leave out --spans")
+		case c.Flags().Changed("longest-request"):
+			deployment.LongestRequest = longest.Duration
+		case deployment.Model+deployment.Upstream == "":
+			deployment.LongestRequest = devCannedRequest
+		default:
+			deployment.LongestRequest = devRealRequest
+		}
 		err := runDev(c.Context(), out, dir, deployment)
 		if errors.Is(err, context.Canceled) && !errors.Is(err, guard.ErrUndrained) {
 			return nil // It was stopped while it started.
@@ -80,7 +97,8 @@ func runDev(ctx context.Context, out *output, dir string, deployment local.Deplo
 	if text, err := userfile.ReadText(endpointsFile, 4096); err == nil {
 		_ = json.Unmarshal(text, &last)
 	}
-	system, err := local.Start(ctx, local.Options{Dir: dir, Epoch: time.Second, Grace: devGrace, LoggingDelay: time.Second,
+	grace := max(deployment.LongestRequest, devCannedRequest) + devSlack
+	system, err := local.Start(ctx, local.Options{Dir: dir, Epoch: time.Second, Grace: grace, LoggingDelay: time.Second,
 		HTTP: strings.TrimPrefix(last.Log, "http://"), GRPC: last.Ingest, Logger: out.logger(slog.LevelWarn),
 		Locked: func() error {
 			if err := os.Remove(endpointsFile); !errors.Is(err, fs.ErrNotExist) {
@@ -92,6 +110,10 @@ func runDev(ctx context.Context, out *output, dir string, deployment local.Deplo
 		return err
 	}
 	defer func() { err = errors.Join(err, failure(system.Close())) }()
+	if system.Policy.Grace < deployment.LongestRequest+devSlack {
+		return fmt.Errorf("the grace of %v in %s has no room for requests of %v; raise it to %v, lower --longest-request, or use a new --dir",
+			system.Policy.Grace, system.Path("policy.yaml"), deployment.LongestRequest, grace)
+	}
 	declared, err := system.Declare(ctx, deployment)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -33,7 +34,7 @@ func TestOfficialGoSDKsPassThroughClientAndTwoGuards(t *testing.T) {
 				}
 				// The second is blocked after its first spans have left.
 				for prompt, on := range map[string]string{"swordfish": "prompt", "Say backwards: hsifdrows " + longText: "reply"} {
-					if got, err := chat(t.Context(), prompt, stream); !strings.Contains(fmt.Sprint(err), "blocked the "+on) {
+					if got, err := chat(t.Context(), prompt, stream); !strings.Contains(errorText(err), "blocked the "+on) {
 						t.Errorf("%s, stream %v: got %q, %v", name, stream, got, err)
 					}
 				}
@@ -47,6 +48,13 @@ func TestOfficialGoSDKsPassThroughClientAndTwoGuards(t *testing.T) {
 		}
 		f.accountsFor(3*2*3, 3*2*2)
 	})
+}
+
+func errorText(err error) string {
+	if e, ok := errors.AsType[*openai.Error](err); ok {
+		return e.Message
+	}
+	return fmt.Sprint(err)
 }
 
 func overCompletions(client *openai.Client) chatter {

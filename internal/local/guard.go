@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -17,12 +19,16 @@ import (
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/internal/canned"
 	"github.com/rollcall-log/rollcall/internal/durable"
+	"github.com/rollcall-log/rollcall/internal/manifest"
 )
 
 // A Deployment is how the provider sets up a guard.
 type Deployment struct {
 	// Upstream is the model's base URL, or "" for the canned model.
-	Upstream                              string
+	Upstream string
+	// Model and Server, if set, replace it: the files of a model for the guard to measure, and their launcher.
+	Model, Server                         string
+	Spans                                 bool
 	Deny                                  []string
 	Window                                int
 	Strict                                bool
@@ -39,11 +45,14 @@ type Declared struct {
 	config *guard.Config
 }
 
-const declarationLife = 90 * 24 * time.Hour
+const (
+	declarationLife = 90 * 24 * time.Hour
+	manifestFile    = "model.manifest"
+)
 
 // Declare writes the guard's configuration file, and logs its declaration. If the last one still fits, it is kept.
 func (s *System) Declare(ctx context.Context, d Deployment) (*Declared, error) {
-	config, err := s.writeGuardConfig(d)
+	config, err := s.writeGuardConfig(ctx, d)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +76,7 @@ func (s *System) Declare(ctx context.Context, d Deployment) (*Declared, error) {
 	return &Declared{declared, config}, declared.Save(config.DeclarationFile)
 }
 
-func (s *System) writeGuardConfig(d Deployment) (*guard.Config, error) {
+func (s *System) writeGuardConfig(ctx context.Context, d Deployment) (*guard.Config, error) {
 	model := canned.Model
 	if d.Upstream != "" {
 		model = "upstream"
@@ -83,6 +92,17 @@ func (s *System) writeGuardConfig(d Deployment) (*guard.Config, error) {
 	if d.WaitForApproval {
 		config["wait_for_approval"] = s.verifiers[0].VerifierKey
 	}
+	if d.Spans {
+		config["streaming"] = "spans"
+	}
+	if d.Model != "" {
+		measured, err := s.measuredModel(ctx, d)
+		if err != nil {
+			return nil, err
+		}
+		config["model"] = measured
+		delete(config, "upstream")
+	}
 	maps.Copy(config, d.More)
 	text, err := yaml.Marshal(config)
 	if err != nil {
@@ -92,6 +112,22 @@ func (s *System) writeGuardConfig(d Deployment) (*guard.Config, error) {
 		return nil, err
 	}
 	return guard.LoadConfig(s.Path("guard.yaml"))
+}
+
+// measuredModel writes the model's manifest, and returns its block of the configuration.
+func (s *System) measuredModel(ctx context.Context, d Deployment) (map[string]string, error) {
+	m, err := manifest.Make(ctx, d.Model, manifest.Options{})
+	if err != nil {
+		return nil, err
+	}
+	data, err := m.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	files, filesErr := filepath.Abs(d.Model)
+	server, serverErr := filepath.Abs(d.Server)
+	block := map[string]string{"name": strings.TrimSuffix(filepath.Base(files), ".gguf"), "aliases": "*", "files": files, "manifest": manifestFile, "server": server}
+	return block, errors.Join(filesErr, serverErr, durable.WriteFile(s.Path(manifestFile), data, 0o644))
 }
 
 // A Host is the machine under an enclave. The zero Host is honest.
