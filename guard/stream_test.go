@@ -111,7 +111,7 @@ func (f field) stream(random *rand.Rand, denied bool) string {
 
 	var events []chat.Event
 	add := func(templates []string, piece []rune) {
-		numbers := strings.ReplaceAll(fmt.Sprint([]byte(string(piece))), " ", ",")
+		numbers := strings.ReplaceAll(fmt.Sprintf("%d", []byte(string(piece))), " ", ",")
 		for _, template := range templates {
 			data := strings.NewReplacer("$ALL", quote(random, text), "$BYTES", numbers, "$", quote(random, piece)).Replace(template)
 			e := chat.Event{Data: []byte(data)}

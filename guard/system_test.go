@@ -201,7 +201,7 @@ func (s *system) expect(replies <-chan reply, status int) *entry.Receipt {
 func (s *system) entries() (all []*entry.Entry) {
 	source := testkit.Must(log.NewSource(s.LogURL))
 	c := testkit.Must(s.Policy.Open(testkit.Must(log.ReadCheckpoint(s.ctx, source))))
-	if c.Head.Size == 0 {
+	if c.Size == 0 {
 		return nil
 	}
 	for _, leaf := range testkit.Must(log.NewTree(source, c.Head).Bundle(s.ctx, 0)) {

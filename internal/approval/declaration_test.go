@@ -17,12 +17,12 @@ func TestStatementsAndRequirements(t *testing.T) {
 	)
 	big, small, stranger := entry.Hash{1}, entry.Hash{2}, testkit.NewKey("stranger.example")
 	var (
-		nothing   edit = func(*scene, *entry.Declaration) {}
-		asserted  edit = func(_ *scene, d *entry.Declaration) { d.Models[1].Binding = entry.Asserted }
-		noModel   edit = func(_ *scene, d *entry.Declaration) { d.Models, d.Evaluations = nil, nil }
-		noPlan    edit = func(_ *scene, d *entry.Declaration) { d.Plan = nil }
-		strangers edit = func(_ *scene, d *entry.Declaration) { _ = d.Plan.SignAsVerifier(stranger.Private) }
-		evaluated      = require{Evaluations: wanted{{}}}
+		nothing   = func(*scene, *entry.Declaration) {}
+		asserted  = func(_ *scene, d *entry.Declaration) { d.Models[1].Binding = entry.Asserted }
+		noModel   = func(_ *scene, d *entry.Declaration) { d.Models, d.Evaluations = nil, nil }
+		noPlan    = func(_ *scene, d *entry.Declaration) { d.Plan = nil }
+		strangers = func(_ *scene, d *entry.Declaration) { _ = d.Plan.SignAsVerifier(stranger.Private) }
+		evaluated = require{Evaluations: wanted{{}}}
 	)
 	for _, c := range []struct {
 		name    string

@@ -6,7 +6,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os/exec"
 	"path/filepath"
 	"sync/atomic"
 	"syscall"
@@ -21,12 +20,8 @@ import (
 
 // A fleet is two guards behind a load balancer, and a "rollcall client" in front of that.
 type fleet struct {
-	t      *testing.T
-	system *local.System
-	client *process
-	proofs string
-	// url is the client's.
-	url      string
+	*localProxy
+	system   *local.System
 	requests atomic.Int64
 }
 
@@ -40,7 +35,7 @@ func eachFleet(t *testing.T, test func(*testing.T, *fleet)) {
 }
 
 func startFleet(t *testing.T, keys object) *fleet {
-	f := &fleet{t: t, proofs: t.TempDir()}
+	f := new(fleet)
 	f.system = testkit.Must(local.Start(t.Context(), local.Options{Dir: t.TempDir(), Epoch: time.Hour, Grace: time.Minute,
 		LoggingDelay: time.Second, Logger: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(func() { _ = f.system.Close() })
@@ -61,13 +56,7 @@ func startFleet(t *testing.T, keys object) *fleet {
 	}})
 	t.Cleanup(balancer.Close)
 
-	f.client = start(t, exec.Command(program("rollcall"), "client", "--json", "--policy", f.system.Path("policy.yaml"),
-		"--url", balancer.URL, "--dir", f.proofs, "--listen", "127.0.0.1:0"))
-	var printed struct {
-		URL string `json:"url"`
-	}
-	f.client.ready(&printed)
-	f.url = printed.URL
+	f.localProxy = startLocalProxy(t, &system{policyFile: f.system.Path("policy.yaml"), endpoints: endpoints{Guard: balancer.URL}}, t.TempDir())
 	return f
 }
 
@@ -80,10 +69,10 @@ func (f *fleet) accountsFor(served, blocked int) {
 	}
 	var files []string
 	eventually(t, "every receipt has its proof", func() bool {
-		files = testkit.Must(filepath.Glob(filepath.Join(f.proofs, "*.json")))
+		files = testkit.Must(filepath.Glob(filepath.Join(f.dir, "*.json")))
 		return len(files) == served+blocked
 	})
-	f.client.signal(syscall.SIGTERM).exits(0)
+	f.signal(syscall.SIGTERM).exits(0)
 	outcomes, instances := map[entry.Outcome]int{}, map[entry.Hash]bool{}
 	for _, file := range files {
 		r, err := verify.Check(f.system.Policy, testkit.Must(entry.ParseProof(read(t, file))), verify.Bodies{})

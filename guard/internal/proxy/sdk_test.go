@@ -72,11 +72,11 @@ func TestSDKCallsTools(t *testing.T) {
 	bodies := map[bool]string{
 		false: `{"id":"c","choices":[{"index":0,"finish_reason":"tool_calls","logprobs":null,"message":{"role":"assistant","content":null,"annotations":[],
 			"tool_calls":[{"id":"call_1","type":"function","function":{"name":"look_up","arguments":"{\"ID\": 7}"}}]}}]}`,
-		true: string(completionStream(
+		true: completionStream(
 			[]byte(`{"id":"c","choices":[{"index":0,"delta":{"role":"assistant","content":null,"tool_calls":[{"index":0,"id":"call_1","type":"function","function":{"name":"look_up","arguments":""}}]}}]}`),
 			[]byte(`{"id":"c","choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"{\"I"}}]}}]}`),
 			[]byte(`{"id":"c","choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"D\": 7}"}}]},"finish_reason":"tool_calls"}]}`),
-		)),
+		),
 	}
 	eachMode(t, func(t *testing.T, stream bool) {
 		r := newRig(t, answering(http.StatusOK, bodies[stream]))

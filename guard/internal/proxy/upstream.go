@@ -86,7 +86,7 @@ func (u *upstream) ask(ctx context.Context, api *chat.API, client http.Header, r
 	if err == nil {
 		req.Header = u.header(client)
 		// A transport, unlike a client, follows no redirect.
-		answer, err = u.Transport.RoundTrip(req)
+		answer, err = u.Transport.RoundTrip(req) //nolint:bodyclose // by upstreamBody.close
 	}
 	if err != nil {
 		cancel()
