@@ -1,14 +1,10 @@
 package e2e
 
 import (
-	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,29 +29,11 @@ const spoolingWindow = 16
 
 func startSpooling(t *testing.T, drain time.Duration) *spooling {
 	t.Parallel()
-	l := testkit.Must(local.Start(bounded(t), local.Options{Dir: t.TempDir(), Epoch: 500 * time.Millisecond, Grace: 8 * time.Second,
-		LoggingDelay: time.Second, Logger: slog.New(slog.DiscardHandler)}))
-	t.Cleanup(func() { check(t, l.Close()) })
-	testkit.Must(l.Declare(bounded(t), local.Deployment{Deny: []string{"nerve agent"}, Window: spoolingWindow, Drain: drain,
+	l := startLog(t, 8*time.Second)
+	testkit.Must(l.local.Declare(bounded(t), local.Deployment{Deny: []string{"nerve agent"}, Window: spoolingWindow, Drain: drain,
 		LongestRequest: 5 * time.Second, AnswerInterval: 250 * time.Millisecond,
 		More: object{"listen": "127.0.0.1:0", "admin": "127.0.0.1:0", "spool": "spool", "logging": object{"format": "json"}}}))
-	s := &spooling{local: l, config: l.Path("guard.yaml"), system: &system{dir: l.Dir, policy: l.Policy, endpoints: endpoints{Log: l.LogURL}}}
-
-	measurement := start(t, exec.Command(program("rollcall-guard"), "--measurement")).wait().exits(0).stdout
-	s.policyFile = edited(t, l.Path("policy.yaml"), "    measurements:\n",
-		fmt.Sprintf("    measurements:\n      - {release: built, platform: simulated, digest: %s}\n", strings.TrimSpace(measurement)))
-	s.process = start(t, exec.Command(program("rollcall-guard"), "--config", s.config))
-	eventually(t, "the guard serves", func() bool {
-		if s.exited() {
-			t.Fatalf("the guard ended early:\n%s", &s.stderr)
-		}
-		found := regexp.MustCompile(`^admin at (\S+)\nserving at (\S+) `).FindStringSubmatch(s.stdout.String())
-		if found != nil {
-			s.admin, s.Guard = found[1], found[2]
-		}
-		return found != nil
-	})
-	return s
+	return &spooling{system: l.system, local: l.local, config: l.path("guard.yaml"), admin: l.runGuard(t)}
 }
 
 func (s *spooling) metrics() string {

@@ -35,7 +35,7 @@ type Deployment struct {
 	LongestRequest, AnswerInterval, Drain time.Duration
 	// WaitForApproval makes the guard wait for the first verifier's.
 	WaitForApproval bool
-	// More has any other keys of the guard's configuration.
+	// More has any other keys of the guard's configuration. A nil value removes a key.
 	More map[string]any
 }
 
@@ -104,6 +104,7 @@ func (s *System) writeGuardConfig(ctx context.Context, d Deployment) (*guard.Con
 		delete(config, "upstream")
 	}
 	maps.Copy(config, d.More)
+	maps.DeleteFunc(config, func(_ string, value any) bool { return value == nil })
 	text, err := yaml.Marshal(config)
 	if err != nil {
 		return nil, err
