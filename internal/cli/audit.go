@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -26,7 +27,7 @@ func auditCommand(out *output) *cobra.Command {
 	var checkpoints []string
 	var options monitor.AuditOptions
 	c := &cobra.Command{
-		Use:   "audit --policy FILE [--log URL-or-DIR] [--checkpoint FILE]... [--max-age DURATION]",
+		Use:   "audit --policy FILE [--log URL-or-DIR] [--checkpoint FILE]... [--size N] [--max-age DURATION]",
 		Short: "Check that every request that a guard admitted has a record in the log",
 		Args:  arguments(0),
 	}
@@ -35,8 +36,12 @@ func auditCommand(out *output) *cobra.Command {
 	c.Flags().StringArrayVar(&checkpoints, "checkpoint", nil, "`file` with a checkpoint seen elsewhere; may be repeated")
 	c.Flags().StringVar(&options.StateDir, "state", "", "`folder` in which to keep the audit, so that the next one resumes it")
 	c.Flags().BoolVar(&options.PerEpoch, "epochs", false, "with --json, add the counts of every epoch")
+	c.Flags().Uint64Var(&options.Size, "size", 0, "audit only this `number` of the log's first entries, to compare with another's report")
 	maxAge := durationFlag(c, "max-age", 0, "exit with 3 if the audit does not reach to within this of the local clock")
 	c.RunE = func(c *cobra.Command, _ []string) error {
+		if c.Flags().Changed("size") && options.Size == 0 {
+			return errors.New("--size must be at least 1; leave it out to audit the whole log")
+		}
 		p, err := flags.load()
 		if err != nil {
 			return err
@@ -51,11 +56,17 @@ func auditCommand(out *output) *cobra.Command {
 		var report *audit.Report
 		if err := readLog(out, p, func(location string) error {
 			source, err := log.NewSource(location)
-			if err == nil {
-				report, err = monitor.Audit(c.Context(), p, source, options)
+			if err != nil {
+				return err
 			}
+			update, erase := out.progress()
+			defer erase()
+			options.Progress = update
+			report, err = monitor.Audit(c.Context(), p, source, options)
 			return err
-		}); err != nil {
+		}); errors.Is(err, monitor.ErrShortLog) {
+			return &exit{exitNotEstablished, err}
+		} else if err != nil {
 			return err
 		}
 		var observations []observation
