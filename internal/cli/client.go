@@ -6,16 +6,15 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/internal/client"
+	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 	"github.com/rollcall-log/rollcall/verify"
@@ -72,10 +71,8 @@ func (f *clientFlags) run(c *cobra.Command, out *output) (err error) {
 	if o.Base, err = client.Network(f.caFile); err != nil {
 		return fmt.Errorf("--ca-file: %w", err)
 	}
-	for i, host := range f.hosts {
-		if f.hosts[i] = (&url.URL{Host: strings.TrimSpace(host)}).Hostname(); f.hosts[i] == "" || strings.ContainsAny(host, "/*") {
-			return fmt.Errorf("--allow-host takes a host's name alone, such as client.internal, and not %q", host)
-		}
+	if f.hosts, err = hostcheck.Parse(f.hosts); err != nil {
+		return err
 	}
 	if o.Policy, err = f.load(); err != nil {
 		return err

@@ -7,15 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/chat"
+	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
@@ -36,7 +35,7 @@ func ParseURL(text string) (*url.URL, error) {
 }
 
 // Handler forwards to the provider what is addressed to an IP address, to localhost, or to one of the names.
-func Handler(provider *url.URL, checker *verify.Transport, names []string, logger *slog.Logger) http.Handler {
+func Handler(provider *url.URL, checker *verify.Transport, names hostcheck.Names, logger *slog.Logger) http.Handler {
 	forward := &httputil.ReverseProxy{
 		Transport: checker,
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(provider) },
@@ -50,7 +49,7 @@ func Handler(provider *url.URL, checker *verify.Transport, names []string, logge
 		},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := admit(r, names); err != nil {
+		if err := names.Admit(r); err != nil {
 			writeError(w, r, http.StatusForbidden, "not_local", fmt.Sprintf("Refused by the Rollcall client: %v.", err))
 			return
 		}
@@ -62,25 +61,6 @@ func Handler(provider *url.URL, checker *verify.Transport, names []string, logge
 		r.Header.Del("Upgrade")
 		forward.ServeHTTP(w, r)
 	})
-}
-
-// admit keeps web pages out. One may post to loopback from elsewhere, or point its own name there (DNS rebinding),
-// and so reach a provider that only this machine can.
-func admit(r *http.Request, names []string) error {
-	known := func(authority string) bool {
-		host := strings.TrimSuffix((&url.URL{Host: authority}).Hostname(), ".")
-		return strings.EqualFold(host, "localhost") || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, host) })
-	}
-	ip := func(authority string) net.IP { return net.ParseIP((&url.URL{Host: authority}).Hostname()) }
-	if !known(r.Host) && ip(r.Host) == nil {
-		return fmt.Errorf("the request is addressed to %.100q; if that is this machine, add it with --allow-host", r.Host)
-	}
-	if origin := r.Header.Get("Origin"); origin != "" {
-		if u, err := url.Parse(origin); err != nil || (!known(u.Host) && !ip(u.Host).IsLoopback()) {
-			return fmt.Errorf("the request comes from a web page at %.100q; to let it in, add its host with --allow-host", origin)
-		}
-	}
-	return nil
 }
 
 func writeError(w http.ResponseWriter, r *http.Request, status int, code, message string) {
