@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/internal/client"
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
@@ -119,7 +120,7 @@ func policyCaveats(p *policy.Policy, service *policy.Service) (notes []string) {
 		notes = append(notes, caveat)
 	}
 	if service.AnyDeclaration {
-		notes = append(notes, notReviewed)
+		notes = append(notes, explain.NotReviewed)
 	}
 	return notes
 }

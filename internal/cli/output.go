@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
@@ -127,7 +128,7 @@ func printable(text string) string {
 	return out.String()
 }
 
-func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+func moment(t time.Time) string { return explain.Moment(t) }
 
 // shellWord quotes a path for a command that the person may copy.
 func shellWord(word string) string {

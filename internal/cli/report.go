@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/evidence/nvidia"
 	"github.com/rollcall-log/rollcall/evidence/simulated"
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 )
 
@@ -19,7 +19,7 @@ var verdictMeaning = map[audit.Verdict]string{
 	audit.Complete:    "Nothing is missing, and nothing was found.",
 }
 
-const simulatedWarning = "SIMULATED: no hardware stands behind this result. Anyone could have made its evidence."
+const simulatedWarning = explain.Simulated
 
 // printReport writes an audit for a reader who is no cryptographer.
 func printReport(out *output, r *audit.Report, observations []observation) {
@@ -197,15 +197,4 @@ func outcomes(o audit.Outcomes) string {
 	}
 	return " (" + tally(counted{o.Served, "served"}, counted{o.Flagged, "flagged"}, counted{o.Blocked, "blocked"},
 		counted{o.Failed, "failed"}, counted{o.Aborted, "aborted"}) + ")"
-}
-
-func components(list []entry.Component) string {
-	if len(list) == 0 {
-		return "none"
-	}
-	names := make([]string, len(list))
-	for i, c := range list {
-		names[i] = fmt.Sprintf("%q (%v)", c.Name, c.Binding)
-	}
-	return strings.Join(names, ", ")
 }

@@ -4,12 +4,13 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 )
 
 func printDeclaration(out *output, d audit.Declaration) {
 	out.paragraph("  ", "Declaration %s (serial %d, entry %d): safeguards %s; window %d; covered records %d.",
-		d.ID.Short(), d.Serial, d.Index, components(d.Safeguards), d.Window, d.Records)
+		d.ID.Short(), d.Serial, d.Index, explain.Components(d.Safeguards), d.Window, d.Records)
 	if d.Instances == 0 {
 		out.line("    No approved guard has run under it, so what follows is only declared.")
 	}

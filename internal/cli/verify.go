@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/chat"
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/policy"
 	"github.com/rollcall-log/rollcall/verify"
@@ -67,7 +68,7 @@ func (f *verifyFlags) run(c *cobra.Command, out *output) error {
 	}
 	objects := make([]verified, len(results))
 	for i, r := range results {
-		objects[i] = verified{Verified: true, Notes: caveats(p, r), Result: r}
+		objects[i] = verified{Verified: true, Notes: explain.Caveats(p, r, verifyAdvice), Result: r}
 		if r.Record != nil {
 			objects[i].Outcome = r.Record.Outcome
 		}
