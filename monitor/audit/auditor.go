@@ -35,6 +35,10 @@ type Auditor struct {
 	state  state
 	// live holds the instances that have sent batches and are not settled; changed, those to be saved.
 	live, changed map[entry.Hash]*instance
+	// volumes holds the declarations that have gained records in this Append.
+	volumes map[entry.Hash]*volume
+	// roster is nil until the history is first asked for.
+	roster *roster
 	// failure is set once an Append has failed part-way, which leaves memory ahead of the store.
 	failure error
 }
@@ -50,15 +54,16 @@ func New(p *policy.Policy, store Store) (*Auditor, error) {
 		db:      &ledger{store: store, pending: map[string][]byte{}},
 		live:    map[entry.Hash]*instance{},
 		changed: map[entry.Hash]*instance{},
+		volumes: map[entry.Hash]*volume{},
 	}
 	resumed, err := a.db.load(stateKey, &a.state)
 	if err != nil {
 		return nil, err
 	}
 	if !resumed {
-		a.state = state{Rules: RulesVersion, Policy: p.Digest()}
+		a.state = state{Rules: RulesVersion, Layout: storeLayout, Policy: p.Digest()}
 	}
-	if a.state.Rules != RulesVersion || a.state.Policy != p.Digest() {
+	if a.state.Rules != RulesVersion || a.state.Layout != storeLayout || a.state.Policy != p.Digest() {
 		return nil, ErrOtherAudit
 	}
 	return a, nil
@@ -66,6 +71,9 @@ func New(p *policy.Policy, store Store) (*Auditor, error) {
 
 // Size returns how many entries have been audited.
 func (a *Auditor) Size() uint64 { return a.state.Entries.Read }
+
+// Policy returns the policy of the audit.
+func (a *Auditor) Policy() *policy.Policy { return a.policy }
 
 // Append audits the log's next leaves, which the caller has authenticated against tree, and saves the result.
 // After an error, call [New] again: the store is as it was before the call.
@@ -84,8 +92,10 @@ func (a *Auditor) append(ctx context.Context, tree Tree, leaves [][]byte) error 
 		case errors.Is(leaf.err, entry.ErrUnsupported):
 			a.unknown("", index, leaf.err)
 		case leaf.err != nil:
-			a.state.Invalid.add(Finding{Code: InvalidEntry, Entries: []uint64{index},
-				Message: fmt.Sprintf("The log holds an entry that it had to refuse: entry %d has a %v.", index, leaf.err)})
+			f := Finding{Code: InvalidEntry, Entries: []uint64{index},
+				Message: fmt.Sprintf("The log holds an entry that it had to refuse: entry %d has a %v.", index, leaf.err)}
+			a.state.Invalid.add(f)
+			a.db.save(invalidPrefix+ordered(index), f)
 			a.state.Entries.Invalid++
 		default:
 			if err := a.apply(log, approval.Logged{Entry: leaf.entry, Index: index}); err != nil {
@@ -156,11 +166,16 @@ func (a *Auditor) isNew(service string, e approval.Logged, key string) (bool, er
 func (a *Auditor) save() error {
 	for id, inst := range a.changed {
 		a.db.save(instanceKey(id), inst)
+		a.roster.touch(id)
 		if inst.settled() {
 			delete(a.live, id)
 		}
 	}
+	for id, v := range a.volumes {
+		a.db.save(volumeKey(id), v)
+	}
 	clear(a.changed)
+	clear(a.volumes)
 	a.db.save(stateKey, &a.state)
 	return a.db.commit()
 }

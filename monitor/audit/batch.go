@@ -9,8 +9,10 @@ import (
 )
 
 type savedBatch struct {
-	ID      entry.Hash
-	Index   uint64
+	ID    entry.Hash
+	Index uint64
+	// Head is the size of its head, or 0 if that is not part of the log.
+	Head    uint64
 	Tickets tickets
 	// Added counts the records that no earlier batch had.
 	Added Outcomes
@@ -48,7 +50,7 @@ func (a *Auditor) batch(log prefix, e approval.Logged, b *entry.Batch) error {
 	recorded := ticketsOf(b.Records)
 	a.live[inst.ID], a.changed[inst.ID] = inst, inst
 	a.state.Entries.Batches++
-	inst.LastIndex = e.Index
+	inst.LastIndex, inst.LastSeen = e.Index, a.state.Clock.Now
 
 	inst.checkOrder(batchPlace{b.Number, e.Index}, b.Final)
 	fresh := recorded.minus(inst.Recorded)
@@ -74,17 +76,22 @@ func (a *Auditor) batch(log prefix, e approval.Logged, b *entry.Batch) error {
 	} else if inLog && ok {
 		inst.answer(answer{epoch, b.Admitted})
 	}
-	if wasLost && !inst.catchUp(due) {
+	if silentAfter := inst.Answered; wasLost && !inst.catchUp(due) {
 		inst.noteLateAnswer(e.Index)
+		a.saveLateSpell(inst, silentAfter)
 	}
 	inst.Admitted = max(inst.Admitted, b.Admitted)
 	inst.Recorded = inst.Recorded.union(fresh)
-	added := outcomesOf(b.Records, fresh)
-	a.db.save(key, savedBatch{e.ID, e.Index, recorded, added, inst.Replay.extract(b)})
+	a.clearArrears(inst)
+	saved := savedBatch{ID: e.ID, Index: e.Index, Tickets: recorded, Added: outcomesOf(b.Records, fresh), Tallied: inst.Replay.extract(b)}
+	if inLog {
+		saved.Head = b.Head.Size
+	}
+	a.db.save(key, saved)
 	if err := a.followTallies(inst, b, e.Index); err != nil {
 		return err
 	}
-	return a.count(inst, added)
+	return a.count(inst, saved.Added)
 }
 
 // batchKey returns where to save a batch, or "" for a duplicate, which cures nothing. A batch whose number is
@@ -158,28 +165,6 @@ func outcomesOf(records []entry.Record, fresh tickets) (added Outcomes) {
 		}
 	}
 	return added
-}
-
-// count adds outcomes to the instance, and to its row for the present epoch.
-func (a *Auditor) count(inst *instance, added Outcomes) error {
-	if added.Total() == 0 {
-		return nil
-	}
-	inst.Outcomes.add(added)
-	inst.LastRecord = a.state.Clock.Now
-	row := Count{Service: inst.Service, Declaration: inst.Declaration, Instance: inst.ID}
-	key := countPrefix + ordered(0)
-	if pending := a.state.Clock.Pending; len(pending) > 0 {
-		row.Epoch = new(pending[len(pending)-1].Index)
-		key = countPrefix + ordered(*row.Epoch+1)
-	}
-	key += ordered(inst.Index)
-	if _, err := a.db.load(key, &row); err != nil {
-		return err
-	}
-	row.Outcomes.add(added)
-	a.db.save(key, row)
-	return nil
 }
 
 // maxLateRanges keeps an instance that is often late from growing without bound. Counts stay exact.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rollcall-log/rollcall/entry"
@@ -19,7 +20,7 @@ type savedEntry struct {
 func (s *savedEntry) parse(origin string) (approval.Logged, error) {
 	e, err := entry.ParseUnverified(origin, s.Leaf)
 	if err != nil {
-		return approval.Logged{}, fmt.Errorf("the saved audit is damaged; delete it to start again: %w", err)
+		return approval.Logged{}, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	return approval.Logged{Entry: e, Index: s.Index}, nil
 }
@@ -41,6 +42,29 @@ func (a *Auditor) kept(key string) (approval.Logged, error) {
 		return approval.Logged{}, err
 	}
 	return saved.parse(a.policy.Origin)
+}
+
+// allKept returns the entries saved under a prefix, in the log's order.
+func (a *Auditor) allKept(prefix string) (entries []approval.Logged, err error) {
+	var failure error
+	err = each(a.db, prefix, func(saved *savedEntry) {
+		e, err := saved.parse(a.policy.Origin)
+		entries, failure = append(entries, e), cmp.Or(failure, err)
+	})
+	slices.SortFunc(entries, func(a, b approval.Logged) int { return cmp.Compare(a.Index, b.Index) })
+	return entries, cmp.Or(err, failure)
+}
+
+func (a *Auditor) rulings() (approval.Rulings, error) {
+	entries, err := a.allKept(rulingPrefix)
+	if err != nil {
+		return nil, err
+	}
+	rulings := approval.Rulings{}
+	for _, e := range entries {
+		rulings.Add(e)
+	}
+	return rulings, nil
 }
 
 // blob goes by the service alone. Who signed it does not matter, since an enrolment pins its bytes.
@@ -109,7 +133,7 @@ func (a *Auditor) enrolment(log prefix, e approval.Logged, body *entry.Enrolment
 		return nil
 	}
 	inst := &instance{Instance: result.Instance, Key: e.Signers[0], Window: uint64(declared.Window), Strict: declared.Strict,
-		Replay: newReplay(declared.Plan)}
+		Replay: newReplay(declared.Plan), Answered: e.Index, Joined: a.state.Clock.Now, LastSeen: a.state.Clock.Now}
 	if c := result.Checkpoint; c != nil {
 		inst.Enrolled, inst.Expires = c.Time, c.Time.Add(declared.Lifetime)
 		if _, err := a.checkPrefix(log, e, c); err != nil {
@@ -121,6 +145,7 @@ func (a *Auditor) enrolment(log prefix, e approval.Logged, body *entry.Enrolment
 		inst.Problem = strings.ToValidUTF8(problem.Error(), "?") // It may quote hostile evidence.
 	}
 	a.db.save(instanceKey(e.ID), inst)
+	a.roster.touch(e.ID)
 	a.state.Entries.Enrolments++
 	return nil
 }

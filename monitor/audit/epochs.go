@@ -14,6 +14,9 @@ import (
 type clock struct {
 	// Now is log time: the greatest checkpoint time among the nonces so far.
 	Now time.Time `json:",omitzero"`
+	// First is the time of the first epoch, and Epochs is how many there have been.
+	First  time.Time `json:",omitzero"`
+	Epochs uint64
 	// Due is the newest due epoch, and Pending are those after it.
 	Due     *epoch
 	Pending []epoch
@@ -32,6 +35,9 @@ type epoch struct {
 func (k *clock) open(index uint64, c *policy.Checkpoint, grace time.Duration) {
 	if c.Time.After(k.Now) {
 		k.Now = c.Time
+	}
+	if k.Epochs++; k.Epochs == 1 {
+		k.First = k.Now
 	}
 	due := -1
 	for i := range k.Pending {
@@ -77,8 +83,7 @@ func (a *Auditor) nonce(log prefix, e approval.Logged, n *entry.Nonce) error {
 	if ok, err := a.checkPrefix(log, e, c); !ok {
 		return err
 	}
-	a.state.Clock.open(e.Index, c, a.policy.Grace)
-	a.db.save(epochPrefix+ordered(e.Index), Epoch{Index: e.Index, Time: a.state.Clock.Now, Verifier: e.Signers[0]})
+	a.openEpoch(e, c)
 	return nil
 }
 

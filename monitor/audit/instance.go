@@ -18,6 +18,8 @@ type instance struct {
 	Enrolled time.Time `json:",omitzero"`
 	// Expires is when its lifetime ends, and LastRecord is log time at its newest record.
 	Expires, LastRecord time.Time `json:",omitzero"`
+	// Joined and LastSeen are log time at its enrolment and at its newest entry.
+	Joined, LastSeen time.Time `json:",omitzero"`
 	// Problem says why no ruling could approve the instance, and is "" if one could.
 	Problem string
 
@@ -34,6 +36,12 @@ type instance struct {
 	Answers []answer
 	// Owed is the least count among the answers to the newest due epoch that the instance has answered.
 	Owed uint64
+	// Answered is the index of that epoch, or of its enrolment.
+	Answered uint64
+	// Arrears date the owed tickets that have no record.
+	Arrears []arrear `json:",omitempty"`
+	// LateSpells is true once the store has one of its.
+	LateSpells bool `json:",omitzero"`
 
 	// Equivocation and SplitView are the first of their kind: one proves as much as many.
 	Equivocation, SplitView  *Finding
@@ -75,7 +83,8 @@ func (inst *instance) catchUp(due *epoch) (lost bool) {
 		return false
 	}
 	for len(inst.Answers) > 0 {
-		inst.Owed = inst.Answers[0].Admitted
+		inst.owe(inst.Answers[0].Admitted)
+		inst.Answered = max(inst.Answered, min(inst.Answers[0].Epoch, due.Index))
 		if inst.Answers[0].Epoch >= due.Index {
 			return false
 		}

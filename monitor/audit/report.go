@@ -180,6 +180,10 @@ func (o *Outcomes) add(other Outcomes) {
 	o.Aborted += other.Aborted
 }
 
+func (o Outcomes) minus(part Outcomes) Outcomes {
+	return Outcomes{o.Served - part.Served, o.Flagged - part.Flagged, o.Blocked - part.Blocked, o.Failed - part.Failed, o.Aborted - part.Aborted}
+}
+
 func (o *Outcomes) count(outcome entry.Outcome) {
 	switch outcome {
 	case entry.Served:

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/approval"
@@ -18,6 +19,10 @@ type standing struct {
 	uncovered uint64
 	// tally is the newest that was logged while the instance was approved.
 	tally entry.Tally
+	// revocation is the ruling that strikes it, if any. If that leaves it a part, vouched is the size of the greatest
+	// head in that part: it has answered the epochs below.
+	revocation *approval.Ruling
+	vouched    uint64
 }
 
 func (s standing) unaccounted() uint64 {
@@ -27,7 +32,11 @@ func (s standing) unaccounted() uint64 {
 	return s.absence.Unaccounted
 }
 
+// standing changes the instance, which must be the caller's own copy.
 func (a *Auditor) standing(inst *instance, rulings approval.Rulings) (s standing, err error) {
+	if err := a.finishTallies(inst); err != nil {
+		return s, err
+	}
 	problem, entries, struckLater := inst.Problem, []uint64{inst.Index}, false
 	if problem == "" {
 		if s.Approval, err = rulings.Approve(a.policy.Service(inst.Service), &inst.Instance); err != nil {
@@ -40,8 +49,8 @@ func (a *Auditor) standing(inst *instance, rulings approval.Rulings) (s standing
 		s.tally = inst.Replay.Last
 	}
 	if r != nil && problem == "" {
-		if r.From > inst.Index {
-			if s.covered, s.tally, err = a.loggedBefore(inst, r.From); err != nil {
+		if s.revocation = r; r.From > inst.Index {
+			if err = a.loggedBefore(inst, r.From, &s); err != nil {
 				return s, err
 			}
 		}
@@ -68,18 +77,33 @@ func (a *Auditor) standing(inst *instance, rulings approval.Rulings) (s standing
 	return s, nil
 }
 
-// loggedBefore counts the records that the instance logged before an index, and finds its last tally there.
-func (a *Auditor) loggedBefore(inst *instance, index uint64) (records Outcomes, tally entry.Tally, err error) {
-	err = each(a.db, batchPrefix(inst.ID), func(b *savedBatch) {
+// loggedBefore fills in what the instance logged before an index.
+func (a *Auditor) loggedBefore(inst *instance, index uint64, s *standing) error {
+	return each(a.db, batchPrefix(inst.ID), func(b *savedBatch) {
 		if b.Index >= index {
 			return
 		}
-		records.add(b.Added)
+		s.covered.add(b.Added)
+		s.vouched = max(s.vouched, b.Head)
 		if b.Tallied != nil && b.Tallied.Tally != nil {
-			tally = *b.Tallied.Tally
+			s.tally = *b.Tallied.Tally
 		}
 	})
-	return records, tally, err
+}
+
+// counts reports whether the claim rests on the instance: it is approved, or was for a time.
+func (s standing) counts() bool {
+	return s.status != StatusUnapproved || s.covered.Total() > 0 || s.absence != nil
+}
+
+// findings returns all that there is against the instance.
+func (s standing) findings(inst *instance) []*Finding {
+	all := []*Finding{inst.Equivocation, inst.tallyFinding(), s.unapproved, s.absence}
+	if s.status != StatusUnapproved {
+		// Only an approved guard's word about a head is worth anything.
+		all = append(all, inst.SplitView)
+	}
+	return slices.DeleteFunc(all, func(f *Finding) bool { return f == nil })
 }
 
 // coverage returns the status of an approved instance, and the absence that goes with it, if any.

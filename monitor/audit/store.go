@@ -1,6 +1,9 @@
 package audit
 
 import (
+	"bytes"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -25,19 +28,27 @@ const (
 	instancePrefix    = "audit/i/"
 	rulingPrefix      = "audit/r/"
 	epochPrefix       = "audit/e/"
+	timePrefix        = "audit/t/"
 	countPrefix       = "audit/c/"
+	invalidPrefix     = "audit/x/"
 )
 
-func declarationKey(id entry.Hash) string    { return declarationPrefix + string(id[:]) }
-func instanceKey(id entry.Hash) string       { return instancePrefix + string(id[:]) }
-func blobKey(id entry.Hash) string           { return "audit/f/" + string(id[:]) }
-func seenKey(id entry.Hash) string           { return "audit/s/" + string(id[:]) }
-func batchPrefix(instance entry.Hash) string { return "audit/b/" + string(instance[:]) }
-func ordered(n uint64) string                { return fmt.Sprintf("%016x", n) }
+func declarationKey(id entry.Hash) string     { return declarationPrefix + string(id[:]) }
+func instanceKey(id entry.Hash) string        { return instancePrefix + string(id[:]) }
+func blobKey(id entry.Hash) string            { return "audit/f/" + string(id[:]) }
+func seenKey(id entry.Hash) string            { return "audit/s/" + string(id[:]) }
+func batchPrefix(instance entry.Hash) string  { return "audit/b/" + string(instance[:]) }
+func latePrefix(instance uint64) string       { return "audit/l/" + ordered(instance) }
+func volumeKey(declaration entry.Hash) string { return "audit/v/" + string(declaration[:]) }
+func ordered(n uint64) string                 { return string(binary.BigEndian.AppendUint64(nil, n)) }
+
+// storeLayout changes whenever a saved audit would be misread.
+const storeLayout = 1
 
 // state is all that is not kept under a key of its own.
 type state struct {
 	Rules   int
+	Layout  int
 	Policy  entry.Hash
 	Entries Entries
 	Clock   clock
@@ -112,9 +123,20 @@ func eachFrom[T any](l *ledger, prefix, from string, visit func(*T)) error {
 	return failure
 }
 
+// seek returns the first committed value under a prefix whose key, after the prefix, is not below from.
+func (l *ledger) seek(prefix, from string) (value []byte, err error) {
+	err = l.store.Scan(prefix, prefix+from, func(_ string, v []byte) bool {
+		value = bytes.Clone(v)
+		return false
+	})
+	return value, err
+}
+
+var errDamaged = errors.New("the saved audit is damaged; delete it to start again")
+
 func decode(value []byte, into any) error {
 	if err := json.Unmarshal(value, into); err != nil {
-		return fmt.Errorf("the saved audit is damaged; delete it to start again: %w", err)
+		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	return nil
 }

@@ -63,44 +63,36 @@ func (a *Auditor) Report(ctx context.Context, view View) (*Report, error) {
 	if !view.PerEpoch {
 		return r, nil
 	}
-	if err := each(a.db, epochPrefix, func(e *Epoch) { r.Epochs = append(r.Epochs, *e) }); err != nil {
+	if err := each(a.db, epochPrefix, func(e *savedEpoch) { r.Epochs = append(r.Epochs, e.Epoch) }); err != nil {
 		return nil, err
 	}
-	return r, each(a.db, countPrefix, func(c *Count) { r.Counts = append(r.Counts, *c) })
+	return r, a.addCounts(r)
 }
 
 func (a *Auditor) addServices(r *Report, obstacles []string) error {
-	var kept []*savedEntry
-	var instances []*instance
-	keep := func(e *savedEntry) { kept = append(kept, e) }
-	if err := cmp.Or(each(a.db, declarationPrefix, keep), each(a.db, rulingPrefix, keep),
-		each(a.db, instancePrefix, func(inst *instance) { instances = append(instances, inst) }),
-	); err != nil {
+	declarations, err := a.allKept(declarationPrefix)
+	if err != nil {
 		return err
 	}
-	slices.SortFunc(kept, func(a, b *savedEntry) int { return cmp.Compare(a.Index, b.Index) })
+	rulings, err := a.rulings()
+	if err != nil {
+		return err
+	}
+	var instances []*instance
+	if err := each(a.db, instancePrefix, func(inst *instance) { instances = append(instances, inst) }); err != nil {
+		return err
+	}
 	slices.SortFunc(instances, func(a, b *instance) int { return cmp.Compare(a.Index, b.Index) })
 
 	builders := map[string]*serviceBuilder{}
 	for _, s := range a.policy.Services {
 		builders[s.Name] = a.newServiceBuilder(s, r, obstacles)
 	}
-	rulings := approval.Rulings{}
-	for _, saved := range kept {
-		e, err := saved.parse(a.policy.Origin)
-		if err != nil {
-			return err
-		}
-		if d, ok := e.Body.(*entry.Declaration); ok {
-			builders[d.Service].addDeclaration(e, d)
-		} else {
-			rulings.Add(e)
-		}
+	for _, e := range declarations {
+		d := e.Body.(*entry.Declaration)
+		builders[d.Service].addDeclaration(e, d)
 	}
 	for _, inst := range instances {
-		if err := a.finishTallies(inst); err != nil {
-			return err
-		}
 		st, err := a.standing(inst, rulings)
 		if err != nil {
 			return err
@@ -159,17 +151,10 @@ func (b *serviceBuilder) addInstance(inst *instance, st standing) {
 	if len(inst.GPUs) > 0 {
 		b.addToPlatform(nvidia.Platform, inst.GPUs, st)
 	}
-	findings := []*Finding{inst.Equivocation, inst.tallyFinding(), st.unapproved, st.absence}
-	if st.status != StatusUnapproved {
-		// Only an approved guard's word about a head is worth anything.
-		findings = append(findings, inst.SplitView)
+	for _, f := range st.findings(inst) {
+		b.report.Findings = append(b.report.Findings, *f)
 	}
-	for _, f := range findings {
-		if f != nil {
-			b.report.Findings = append(b.report.Findings, *f)
-		}
-	}
-	if st.status != StatusUnapproved || st.covered.Total() > 0 || st.absence != nil {
+	if st.counts() {
 		b.addCovered(inst, st)
 	}
 }
