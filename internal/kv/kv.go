@@ -1,4 +1,4 @@
-// Package kv is an ordered key-value store on disk, for indexes that can be rebuilt from the log.
+// Package kv is an ordered key-value store on disk.
 package kv
 
 import (
@@ -62,7 +62,14 @@ func (s *Store) Scan(prefix, from string, visit func(key string, value []byte) b
 }
 
 // Write stores all the values or none. A crash may lose the latest writes, but only whole and in order.
-func (s *Store) Write(values map[string][]byte) error {
+func (s *Store) Write(values map[string][]byte) error { return s.write(values, nil, pebble.NoSync) }
+
+// Commit stores the values and removes the other keys, all or none. When it returns nil, that survives a power cut.
+func (s *Store) Commit(values map[string][]byte, remove ...string) error {
+	return s.write(values, remove, pebble.Sync)
+}
+
+func (s *Store) write(values map[string][]byte, remove []string, options *pebble.WriteOptions) error {
 	batch := s.db.NewBatch()
 	defer batch.Close()
 	for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -70,7 +77,12 @@ func (s *Store) Write(values map[string][]byte) error {
 			return err
 		}
 	}
-	return batch.Commit(pebble.NoSync)
+	for _, key := range remove {
+		if err := batch.Delete([]byte(key), nil); err != nil {
+			return err
+		}
+	}
+	return batch.Commit(options)
 }
 
 // logger drops Pebble's routine messages.
