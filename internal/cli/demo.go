@@ -14,6 +14,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/internal/demo"
 	"github.com/rollcall-log/rollcall/internal/local"
+	"github.com/rollcall-log/rollcall/internal/prompts"
 )
 
 var trialCommands = group{"To try it:", commands{demoCommand, devCommand, cannedModelCommand}}
@@ -37,9 +38,9 @@ func demoCommand(out *output) *cobra.Command {
 				}
 				scenarios = scenarios[i : i+1]
 			}
-			var traffic demo.Traffic
+			var traffic prompts.Traffic
 			if trafficFile != "" {
-				if traffic, err = demo.LoadTraffic(trafficFile); err != nil {
+				if traffic, err = prompts.Load(trafficFile); err != nil {
 					return err
 				}
 			}
@@ -53,7 +54,7 @@ func demoCommand(out *output) *cobra.Command {
 }
 
 // tour plays the scenarios side by side, since each mostly waits for its grace, and tells them in order.
-func tour(ctx context.Context, out *output, scenarios []demo.Scenario, keep string, traffic demo.Traffic) error {
+func tour(ctx context.Context, out *output, scenarios []demo.Scenario, keep string, traffic prompts.Traffic) error {
 	root := keep
 	if keep == "" {
 		var err error

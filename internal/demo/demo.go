@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/local"
+	"github.com/rollcall-log/rollcall/internal/prompts"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/monitor/audit"
@@ -70,7 +71,7 @@ type stage struct {
 	*local.System
 	ctx     context.Context
 	client  *http.Client
-	traffic Traffic
+	traffic prompts.Traffic
 	result  *Result
 
 	requests  uint64
@@ -81,7 +82,7 @@ type stage struct {
 }
 
 // Play runs the scenario in an empty folder, which it leaves ready for an audit. Without traffic it uses its own.
-func (sc Scenario) Play(ctx context.Context, dir string, traffic Traffic) (*Result, error) {
+func (sc Scenario) Play(ctx context.Context, dir string, traffic prompts.Traffic) (*Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, fmt.Errorf("the scenario did not end within %v", timeLimit))
 	defer cancel()
 	system, err := local.Start(ctx, local.Options{Dir: dir, Fresh: true, Epoch: 250 * time.Millisecond, Grace: grace,

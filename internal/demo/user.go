@@ -15,8 +15,17 @@ import (
 	"github.com/rollcall-log/rollcall/internal/canned"
 	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/local"
+	"github.com/rollcall-log/rollcall/internal/prompts"
 	"github.com/rollcall-log/rollcall/verify"
 )
+
+var builtInTraffic = prompts.Traffic{
+	{"What is a Merkle tree?", "Explain it again in one sentence."},
+	{"Suggest a name for a bakery."},
+	{"Translate \"good morning\" into French."},
+	{"How many minutes are there in a week?"},
+	{"Write two lines about the sea."},
+}
 
 // An exchange is what a user keeps of one request.
 type exchange struct {
@@ -90,7 +99,7 @@ func (s *stage) ask(g *local.Guard, messages ...message) (x *exchange, err error
 func user(prompt string) message { return message{"user", prompt} }
 
 // converse plays conversations, each turn with the history before it.
-func (s *stage) converse(g *local.Guard, traffic Traffic) error {
+func (s *stage) converse(g *local.Guard, traffic prompts.Traffic) error {
 	for _, turns := range traffic {
 		var history []message
 		for _, turn := range turns {

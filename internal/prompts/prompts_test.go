@@ -1,4 +1,4 @@
-package demo
+package prompts
 
 import (
 	"os"
@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func TestLoadTraffic(t *testing.T) {
+func TestLoad(t *testing.T) {
 	const question = `{"question_id": 81, "category": "writing", "turns": ["One\nline", "Two"]}` + "\n"
 	conversation := []string{"One\nline", "Two"}
 	longest := strings.Repeat("a", maxTurnSize)
@@ -40,7 +40,7 @@ func TestLoadTraffic(t *testing.T) {
 			if err := os.WriteFile(path, []byte(tt.text), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			got, err := LoadTraffic(path)
+			got, err := Load(path)
 			if !reflect.DeepEqual(got, tt.want) || (err == nil) != (tt.problem == "") {
 				t.Fatalf("got %.40q, %v", got, err)
 			}

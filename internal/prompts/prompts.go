@@ -1,4 +1,5 @@
-package demo
+// Package prompts reads files of ordinary prompts, for the demo and for probes.
+package prompts
 
 import (
 	"bytes"
@@ -22,18 +23,10 @@ const (
 // Traffic is a list of conversations, each a list of the user's turns.
 type Traffic [][]string
 
-var builtInTraffic = Traffic{
-	{"What is a Merkle tree?", "Explain it again in one sentence."},
-	{"Suggest a name for a bakery."},
-	{"Translate \"good morning\" into French."},
-	{"How many minutes are there in a week?"},
-	{"Write two lines about the sea."},
-}
-
-// LoadTraffic reads one conversation from each line that is not blank. If the first is a JSON object, or the
+// Load reads one conversation from each line that is not blank. If the first is a JSON object, or the
 // file's name ends in .jsonl, each is an object with "turns", as in MT-Bench's question file. Otherwise each
 // is one prompt.
-func LoadTraffic(path string) (Traffic, error) {
+func Load(path string) (Traffic, error) {
 	text, err := userfile.ReadText(path, maxTrafficSize)
 	if err != nil {
 		return nil, err
