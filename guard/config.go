@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
@@ -95,17 +94,17 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 		declaration: entry.Declaration{
 			Service:        name(doc.Need("service")),
 			Window:         uint32(doc.Get("window").Uint(1024, 1, math.MaxUint32)),
-			LongestRequest: whole(doc.Get("longest_request"), time.Millisecond, 2*time.Minute, 10*time.Millisecond, day),
-			AnswerInterval: whole(doc.Get("answer_interval"), time.Millisecond, 5*time.Second, 10*time.Millisecond, day),
-			Lifetime:       whole(doc.Get("lifetime"), time.Millisecond, day, 5*time.Minute, 30*day),
+			LongestRequest: doc.Get("longest_request").WholeDuration(time.Millisecond, 2*time.Minute, 10*time.Millisecond, day),
+			AnswerInterval: doc.Get("answer_interval").WholeDuration(time.Millisecond, 5*time.Second, 10*time.Millisecond, day),
+			Lifetime:       doc.Get("lifetime").WholeDuration(time.Millisecond, day, 5*time.Minute, 30*day),
 			Strict:         doc.Get("strict").Bool(),
 			ConfigHidden:   doc.Get("hide_configuration").Bool(),
 		},
 		proxy: proxy.Config{
-			APIs:             subset(doc, "apis", chat.Names()...),
+			APIs:             doc.Subset("apis", chat.Names()...),
 			MaxRequestBytes:  int(doc.Get("max_request_bytes").Uint(4<<20, 1, 32<<20)),
 			MaxResponseBytes: int(doc.Get("max_response_bytes").Uint(16<<20, 1, 32<<20)),
-			ReceiptSeconds:   int(whole(doc.Get("receipt_retention"), time.Second, 10*time.Minute, time.Second, day).Seconds()),
+			ReceiptSeconds:   int(doc.Get("receipt_retention").WholeDuration(time.Second, 10*time.Minute, time.Second, day).Seconds()),
 			MaxReceipts:      int(doc.Get("max_receipts").Uint(100_000, 1, 10_000_000)),
 		},
 	}
@@ -152,18 +151,6 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 // Log returns the log key and witness quorum that the configuration declares.
 func (c *Config) Log() *policy.Log { return c.log }
 
-// subset returns the choices that are listed under key, or all of them if the key is absent.
-func subset(v yamlfile.Value, key string, choices ...string) []string {
-	if !v.Has(key) {
-		return slices.Sorted(slices.Values(choices))
-	}
-	chosen := v.Get(key).SomeOf(choices...)
-	if len(chosen) == 0 {
-		v.Get(key).Fail("lists nothing; use one or more of: %s", strings.Join(choices, ", "))
-	}
-	return chosen
-}
-
 func address(v yamlfile.Value, check func(string) error) string {
 	if v.Present() {
 		v.Check(check(v.Text()))
@@ -174,13 +161,4 @@ func address(v yamlfile.Value, check func(string) error) string {
 func name(v yamlfile.Value) string {
 	v.Check(entry.CheckName(v.Text()))
 	return v.Text()
-}
-
-// whole refuses a duration that a declaration would have to round.
-func whole(v yamlfile.Value, unit, fallback, least, most time.Duration) time.Duration {
-	d := v.Duration(fallback, least, most)
-	if d%unit != 0 {
-		v.Fail("is %v; use a multiple of %v", d, unit)
-	}
-	return d
 }

@@ -4,13 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strings"
 
 	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
-
-const maxSecretSize = 16 << 10
 
 // namedFiles holds the further files that a configuration names, by the text that names them. In a bundle that
 // text is only a key, and is never opened.
@@ -67,17 +64,9 @@ func (c *Config) readPrivate(v yamlfile.Value, limit int) []byte {
 
 // secret returns the credential in the file that v names, fit for an HTTP header, or "" where read returns nil.
 func (c *Config) secret(v yamlfile.Value) string {
-	secret := strings.TrimSpace(string(c.readPrivate(v, maxSecretSize)))
-	switch {
-	case !v.Present() || v.Err() != nil:
-	case secret == "":
-		v.Fail("names an empty file; put the key in it")
-	case strings.Contains(secret, "\n"):
-		v.Fail("names a file of several lines; keep only the key, on one line")
-	case strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }):
-		v.Fail(`names a file with a space, a quote or a character that is not printable ASCII; keep only the key, without "Bearer"`)
-	default:
-		return secret
+	secret, err := userfile.Secret(string(c.readPrivate(v, userfile.MaxSecretSize)))
+	if v.Present() && err != nil {
+		v.Fail("names %w", err)
 	}
-	return ""
+	return secret
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rollcall-log/rollcall/internal/testkit"
+	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
@@ -37,7 +38,7 @@ func TestSecretsAsPeopleSaveThem(t *testing.T) {
 		{"saved", `"sk-9"`, "a quote"},
 		{"saved", "sk-9\u200b", "not printable ASCII"},
 		{"saved", "sk-9\xff", "save the file as UTF-8"},
-		{"saved", strings.Repeat("sk-9", maxSecretSize), "over the limit"},
+		{"saved", strings.Repeat("sk-9", userfile.MaxSecretSize), "over the limit"},
 		{"sk-9", "", "must name a file"},
 		{`""`, "", "name a file"},
 	} {

@@ -29,7 +29,7 @@ func (c *Config) loadEvaluations(list yamlfile.Value) {
 
 // loadMonitoring refuses a plan that the guard cannot carry out exactly as it was signed.
 func (c *Config) loadMonitoring(v yamlfile.Value) {
-	v.Keys(append([]string{"plan"}, serverKeys...)...)
+	v.Keys(append([]string{"plan"}, safeguard.ServerKeys...)...)
 	file := v.Need("plan")
 	plan, err := statement.ParsePlan(c.read(file, statement.MaxPlanSize))
 	if err != nil {
@@ -58,7 +58,7 @@ func (c *Config) loadMonitoring(v yamlfile.Value) {
 			v.Get("model").Fail("is %s, but the plan was signed for %s; configure that classifier, or have a new plan signed", describe(ours), describe(signed))
 		}
 	} else {
-		refuseKeys(v, "has no use, since the guard matches the plan's rules itself; remove it", serverKeys...)
+		refuseKeys(v, "has no use, since the guard matches the plan's rules itself; remove it", safeguard.ServerKeys...)
 		if signed.Binding != entry.Measured || signed.Digest != (entry.Hash{}) {
 			file.Fail(`has rules, which no model answers; remove its "classifier", and have it signed again`)
 		}

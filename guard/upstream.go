@@ -3,11 +3,11 @@ package guard
 import (
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/proxy"
+	"github.com/rollcall-log/rollcall/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/socket"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
@@ -60,7 +60,7 @@ func (c *Config) loadModels(doc yamlfile.Value) {
 		return
 	}
 	c.UpstreamVia = address(doc.Get("upstream_via"), socket.CheckDial)
-	c.upstream = server{url: baseURL(doc.Need("upstream"), "upstream_via"), via: c.UpstreamVia, key: c.keyFile(doc, "upstream_key_file")}
+	c.upstream = server{url: safeguard.LoadURL(doc.Need("upstream"), false, "upstream_via"), via: c.UpstreamVia, key: c.keyFile(doc, "upstream_key_file")}
 	if doc.Has("upstream_key_header") {
 		doc.Need("upstream_key_file")
 		c.upstreamKeyHeader = doc.Need("upstream_key_header").OneOf("Authorization", "X-Api-Key", "Api-Key")
@@ -89,25 +89,4 @@ func refuseKeys(v yamlfile.Value, why string, keys ...string) {
 			v.Get(key).Fail("%s", why)
 		}
 	}
-}
-
-var endsInV1 = regexp.MustCompile(`/v1/*$`)
-
-func baseURL(v yamlfile.Value, viaKey string) *url.URL {
-	u := httpURL(v, viaKey)
-	if u != nil && endsInV1.MatchString(u.Path) {
-		v.Fail("must be the base URL without /v1, which the guard adds")
-	}
-	return u
-}
-
-func httpURL(v yamlfile.Value, viaKey string) *url.URL {
-	u, err := url.Parse(v.Text())
-	switch {
-	case socket.IsVsock(v.Text()):
-		v.Fail(`must be a URL, such as http://localhost; put the vsock address under %q`, viaKey)
-	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		v.Fail("must be a base URL without credentials or a query, such as http://127.0.0.1:8080")
-	}
-	return u
 }

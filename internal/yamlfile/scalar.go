@@ -54,6 +54,18 @@ func (v Value) SomeOf(choices ...string) []string {
 	return slices.Compact(chosen)
 }
 
+// Subset returns the choices that are listed under key, or all of them if the key is absent.
+func (v Value) Subset(key string, choices ...string) []string {
+	if !v.Has(key) {
+		return slices.Sorted(slices.Values(choices))
+	}
+	chosen := v.Get(key).SomeOf(choices...)
+	if len(chosen) == 0 {
+		v.Get(key).Fail("lists nothing; use one or more of: %s", strings.Join(choices, ", "))
+	}
+	return chosen
+}
+
 // Fraction returns the value as a number from 0 to 1.
 func (v Value) Fraction() float64 {
 	n, err := strconv.ParseFloat(v.Text(), 64)
@@ -94,6 +106,15 @@ func (v Value) Duration(fallback, least, most time.Duration) time.Duration {
 	if d < least || d > most {
 		v.Fail("is %v; it must be from %v to %v", d, least, most)
 		return fallback
+	}
+	return d
+}
+
+// WholeDuration is like [Value.Duration], and refuses one that would have to be rounded to the unit.
+func (v Value) WholeDuration(unit, fallback, least, most time.Duration) time.Duration {
+	d := v.Duration(fallback, least, most)
+	if d%unit != 0 {
+		v.Fail("is %v; use a multiple of %v", d, unit)
 	}
 	return d
 }
