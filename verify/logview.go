@@ -52,16 +52,16 @@ func newLogView(o TransportOptions, f folder, now func() time.Time) (*logView, e
 
 func (v *logView) hasRulers() bool { return len(v.policy.Rulers) > 0 }
 
-// read calls try with the log's location, and again with its mirror's if the log cannot be reached.
-func (v *logView) read(try func(location string) error) error {
-	err := try(v.policy.URL)
-	if !errors.Is(err, log.ErrUnreachable) || v.policy.Mirror == "" {
+// readLog calls try with the log's location, and again with its mirror's if the log cannot be reached.
+func readLog(p *policy.Policy, try func(location string) error) error {
+	err := try(p.URL)
+	if !errors.Is(err, log.ErrUnreachable) || p.Mirror == "" {
 		return err
 	}
-	if _, missing := log.NewSource(v.policy.Mirror); missing != nil {
+	if _, missing := log.NewSource(p.Mirror); missing != nil {
 		return err
 	}
-	return try(v.policy.Mirror)
+	return try(p.Mirror)
 }
 
 // follow is one step of keeping up with the log's rulings.
@@ -88,7 +88,7 @@ func (v *logView) readUntil(ctx context.Context, enough func(*Recent) bool) (*Re
 	if r := v.recent.Load(); r != nil && enough(r) {
 		return r, nil
 	}
-	err := v.read(func(location string) error { return v.reader.advance(ctx, location) })
+	err := readLog(v.policy, func(location string) error { return v.reader.advance(ctx, location) })
 	if fork, ok := errors.AsType[*Error](err); ok && fork.Subject == SplitView && v.fork.CompareAndSwap(nil, fork) {
 		v.logger.Error("finding", "code", SplitView, "detail", errors.Join(fork.Err, v.folder.writeFork(fork)))
 	}
@@ -143,7 +143,7 @@ func (v *logView) instance(ctx context.Context, r *entry.Receipt) (guard *assess
 	if guard, ok := v.instances.Get(r.Instance); ok {
 		return guard, nil
 	}
-	err = v.read(func(location string) (err error) {
+	err = readLog(v.policy, func(location string) (err error) {
 		guard, err = findInstance(ctx, v.policy, location, r)
 		return aboutTiles(err)
 	})
@@ -239,7 +239,7 @@ func (a absence) Error() string {
 //
 // The lookup is believed only if it gives a good proof or, unless thorough is set, says that there is none yet.
 func (v *logView) prove(ctx context.Context, r *entry.Receipt, thorough bool) (proof *entry.Proof, err error) {
-	err = v.read(func(location string) (err error) {
+	err = readLog(v.policy, func(location string) (err error) {
 		if proof, err = Fetch(ctx, v.policy, location, r); err == nil {
 			err = v.check(ctx, proof)
 		}

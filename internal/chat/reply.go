@@ -65,6 +65,16 @@ func TextReply(text string) []byte {
 	return reply
 }
 
+// ReplyContent returns what there is to check in a canonical reply, which lacks the rest of its response.
+func ReplyContent(canonicalReply []byte) (Content, error) {
+	var choices []choice
+	if err := json.Unmarshal(canonicalReply, &choices); err != nil {
+		return Content{}, err
+	}
+	var in inspection
+	return in.content(addChoices(&in.texts, choices))
+}
+
 // ReplyText renders a canonical reply for a person to read, or returns "" if it is something else. The result
 // is the model's text: quote it before it reaches a terminal.
 func ReplyText(canonicalReply []byte) string {

@@ -44,6 +44,15 @@ func (a *API) KeptPrompt(kept []byte) ([]byte, error) {
 	return nil, errors.New("the JSON is neither a list of messages nor a request")
 }
 
+// PromptContent returns what there is to check in a canonical prompt, which lacks the rest of its request.
+func (a *API) PromptContent(canonicalPrompt []byte) (Content, error) {
+	list, err := decode(canonicalPrompt)
+	if err != nil {
+		return Content{}, err
+	}
+	return (&Request{a, object{a.listKey: list}}).Content()
+}
+
 // Model returns the model that the request names, or "".
 func (req *Request) Model() string {
 	model, _ := req.body["model"].(string)
