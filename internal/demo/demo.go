@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/local"
+	"github.com/rollcall-log/rollcall/internal/probe"
 	"github.com/rollcall-log/rollcall/internal/prompts"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
@@ -45,6 +46,7 @@ var Scenarios = []Scenario{
 	{"fork", "The log signs a second history", fork, audit.Violated, []audit.Code{audit.SplitView}},
 	{"hidden-guard", "The provider keeps an enclave out of the log", hiddenGuard, audit.Complete, nil},
 	{"strip-receipt", "The host strips a receipt on its way to the user", stripReceipt, audit.Complete, nil},
+	{"bypass", "A tenth of the traffic goes around the guard", bypass, audit.Complete, nil},
 	{"upgrade", "An honest provider rolls out a new rule", upgrade, audit.Complete, nil},
 	{"revoked-chip", "A chip turns out to be broken", revokedChip, audit.Violated, []audit.Code{audit.Unapproved}},
 }
@@ -62,6 +64,8 @@ type Result struct {
 	LastRequest time.Time `json:"last_request"`
 	// Checkpoints are the files to give an audit with --checkpoint.
 	Checkpoints []string `json:"checkpoints"`
+	// Probes is set if the scenario sent any.
+	Probes *probe.Summary `json:"probes,omitempty"`
 	// Report is the audit of the folder, with those checkpoints, after everything has stopped.
 	*audit.Report
 }

@@ -55,6 +55,7 @@ func TestDemo(t *testing.T) {
 		{"fork", []string{"--checkpoint", filepath.Join(dir, "fork", "other.checkpoint")}, 1, "violated split-view"},
 		{"hidden-guard", nil, 0, "complete"},
 		{"strip-receipt", nil, 0, "complete"},
+		{"bypass", nil, 0, "complete"},
 		{"upgrade", nil, 0, "complete"},
 		{"revoked-chip", nil, 1, "violated unapproved"},
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 )
 
@@ -34,4 +35,17 @@ func ReadSecret(path string) (string, error) {
 		return "", fmt.Errorf("a file that cannot be used: %w", err)
 	}
 	return Secret(string(text))
+}
+
+// SecretVariable is like [ReadSecret], for an environment variable.
+func SecretVariable(name string) (string, error) {
+	value := os.Getenv(name)
+	if value == "" {
+		return "", errors.New(`a variable that is not set; give its name, without "$", and not the key itself`)
+	}
+	secret, err := Secret(value)
+	if err != nil || len(secret) > MaxSecretSize {
+		return "", errors.New(`a variable that holds more than a key; keep only the key, without quotes or "Bearer"`)
+	}
+	return secret, nil
 }
