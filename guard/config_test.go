@@ -158,7 +158,7 @@ func TestConfigurationErrorsNameTheLine(t *testing.T) {
 		{"drain: 30s", "wait_for_approval: regulator", 28, "wait_for_approval"},
 		{":8070", ":8070/v1/", 8, "without /v1"},
 		{"http://127", "http://user:secret@127", 8, "without credentials"},
-		{"http://127", "127", 8, "base URL"},
+		{"http://127", "127", 8, "http or https URL"},
 		{"name: canned", "title: canned", 10, "unknown key"},
 		{"weapons", strings.Repeat("w", 65), 12, "64 bytes"},
 		{"type: rules", "type: magic", 13, "one of: rules"},

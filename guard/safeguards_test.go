@@ -111,7 +111,8 @@ func TestBadSafeguardsAndStreaming(t *testing.T) {
 		scores + "{violence: 0}}":                 "must be over 0",
 		scores + "{violence: 0.5, violence: 1}}":  "already set",
 		scores + "0.5}":                           `"name: value"`,
-		"  - {name: h, type: hook, url: nowhere}": "must be a base URL",
+		"  - {name: h, type: hook, url: nowhere}": "must be an http or https URL",
+		"      - sarin|":                          "matches every text",
 	} {
 		_, err := f.load(requiredKeys + extra + "\n")
 		wantError(t, err, "guard.yaml", want)

@@ -50,6 +50,7 @@ func TestWhatOtherRequestsCannotHide(t *testing.T) {
 			`{"input":"Hi","previous_response_id":"r"}`:                             "unchecked [history]",
 			`{"conversation":"c"}`:                                                  "unchecked [history]",
 			`{"prompt":{"id":"p"}}`:                                                 "unchecked [history]",
+			input(`"type":"reasoning","id":"rs_1","summary":[]`):                    "unchecked [history]",
 			input(`"id":"msg_1"`):                                                   "unchecked [history]",
 			input(`"type":"reasoning","encrypted_content":"AAAA"`):                  "unchecked [history]",
 			`{"input":"Hi","tools":[{"type":"web_search"}]}`:                        "unchecked [hosted-tools]",
@@ -68,6 +69,7 @@ func TestWhatOtherRequestsCannotHide(t *testing.T) {
 			`{"messages":[{}],"tools":[{"type":"web_search_20250305"}]}`: "unchecked [hosted-tools]",
 			`{"messages":[{}],"mcp_servers":[{}]}`:                       "unchecked [hosted-tools]",
 			`{"messages":[{}],"System":"a"}`:                             "lower case",
+			blocks(`"type":"thinking","thinking":"","signature":"AAAA"`): "unchecked [history]",
 			blocks(`"type":"novel"`):                                     "neither text nor",
 		},
 	} {
@@ -95,7 +97,8 @@ func textDelta(index int, text string) string {
 var otherReplies = map[*API][]sample{
 	Responses: {
 		{wholeResponse, false},
-		named(`{"type":"response.output_text.delta","delta":"H"}`, `{"type":"response.output_text.delta","delta":"i"}`, completed, "[DONE]"),
+		named(`{"type":"response.output_text.delta","delta":"H"}`, `{"type":"response.output_text.delta","delta":"i"}`,
+			`{"type":"response.function_call_arguments.delta","delta":"{\"a\": 1.0}"}`, completed, "[DONE]"),
 	},
 	Messages: {
 		{`{"content":[{"type":"thinking","thinking":"Hm"},{"type":"text","text":"Hi"},{"type":"tool_use","id":"1","name":"add","input":{ "a": 1.0 }}]}`, false},
@@ -120,11 +123,14 @@ func TestOtherRepliesAreTheSameInEveryForm(t *testing.T) {
 func TestRefusedStreamsOfOtherAPIs(t *testing.T) {
 	for a, cases := range map[*API]map[sample]string{
 		Responses: {
-			named(`{"type":"response.output_text.delta","delta":"Bye"}`, completed): "different texts",
-			named(`{"type":"response.failed"}`):                                     "reports an error",
-			named(`{"type":"response.created"}`, "[DONE]"):                          "ends before",
-			named(`{"type":"a\nb"}`):                                                "malformed",
-			{"event: response.created\ndata: " + completed + "\n\n", true}:          "not the event's name",
+			named(`{"type":"response.output_text.delta","delta":"Bye"}`, completed):                                                       "different texts",
+			named(`{"type":"response.refusal.delta","delta":"No"}`, completed):                                                            "different texts",
+			named(`{"type":"response.function_call_arguments.delta","delta":"{\"a\":2}"}`, completed):                                     "different texts",
+			named(`{"type":"response.output_item.done","item":{"type":"function_call","name":"pay","arguments":"{\"a\":1}"}}`, completed): "different texts",
+			named(`{"type":"response.failed"}`):                                                                                           "reports an error",
+			named(`{"type":"response.created"}`, "[DONE]"):                                                                                "ends before",
+			named(`{"type":"a\nb"}`): "malformed",
+			{"event: response.created\ndata: " + completed + "\n\n", true}:                                                                   "not the event's name",
 			named(`{"type":"response.output_text.delta","output_index":1,"delta":"i"}`, `{"type":"response.output_text.delta","delta":"H"}`): "out of order",
 		},
 		Messages: {
@@ -140,6 +146,26 @@ func TestRefusedStreamsOfOtherAPIs(t *testing.T) {
 				t.Errorf("%s: got %v, want %q", s.body, err, want)
 			}
 		}
+	}
+}
+
+func TestLogProbabilitiesOfFinishedPartsAreSpelled(t *testing.T) {
+	const tokens = `"logprobs":[{"token":"sec"},{"token":"ret"}]`
+	for _, event := range []string{`{"type":"response.output_text.done",` + tokens + `}`, `{"type":"response.content_part.done","part":{"type":"output_text",` + tokens + `}}`} {
+		if texts, err := onlyText(named(event, completed).content(Responses)); !slices.Contains(texts, "secret") {
+			t.Errorf("%s: got %q, %v", event, texts, err)
+		}
+	}
+}
+
+func TestPaddingIsNeitherCheckedNorReleased(t *testing.T) {
+	const chunk = `{"choices":[{"obfuscation":"inner"}], "obfusc\u0061tion" : "%s","id":"c"}`
+	s, err := readAll(Completions, strings.NewReader(events(fmt.Sprintf(chunk, `v\u0078`)).body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c, _ := s.Content(); string(s.Bytes()) != events(fmt.Sprintf(chunk, "_______")).body || slices.Contains(c.Texts, "vx") || !slices.Contains(c.Texts, "inner") {
+		t.Errorf("released %s, and checked %q", s.Bytes(), c.Texts)
 	}
 }
 

@@ -3,7 +3,7 @@ package chat
 import "strings"
 
 var (
-	chunkLabels = shape{"id": nil, "object": nil, "model": nil, "system_fingerprint": nil, "service_tier": nil, "obfuscation": nil}
+	chunkLabels = shape{"id": nil, "object": nil, "model": nil, "system_fingerprint": nil, "service_tier": nil}
 	chunkText   = shape{"choices": {"delta": {
 		"content": {}, "refusal": {}, "reasoning": {}, "reasoning_content": {},
 		"audio":         {"transcript": {}},

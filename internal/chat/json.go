@@ -14,8 +14,40 @@ import (
 
 type object = map[string]any
 
+const (
+	// maxDepth bounds the work of the canonical form, which moves a value once for each object around it.
+	maxDepth = 128
+	// maxRequestValues bounds memory: two bytes of JSON can decode to hundreds.
+	maxRequestValues = 200_000
+)
+
+// measure returns the depth of JSON and, give or take its empty containers, how many values it has. It builds nothing.
+func measure(data []byte) (depth, values int) {
+	level, inString := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case inString:
+		case c == '{' || c == '[':
+			level, values = level+1, values+1
+			depth = max(depth, level)
+		case c == '}' || c == ']':
+			level--
+		case c == ',':
+			values++
+		}
+	}
+	return depth, values
+}
+
 // decode reads I-JSON (RFC 7493), on which parsers agree. The library's errors quote keys, so none is passed on.
 func decode(data []byte) (any, error) {
+	if depth, _ := measure(data); depth > maxDepth {
+		return nil, fmt.Errorf("the JSON is nested more than %d deep", maxDepth)
+	}
 	var v any
 	err := json.Unmarshal(data, &v)
 	if err == nil {

@@ -69,6 +69,13 @@ func (d messages) choices(r *reader, response object) []choice {
 func (messages) inspectRequest(in *inspection, request object) {
 	messageRequestShape.check(&in.reader, request)
 	in.foundIn(HostedTools, request, "mcp_servers", "container")
+	for _, message := range in.objects(request, "messages") {
+		for _, block := range in.parts(message, "content") {
+			if block["type"] == "thinking" && in.string(block, "thinking") == "" { // It is all in the signature.
+				in.foundIn(History, block, "signature")
+			}
+		}
+	}
 	for _, tool := range in.objects(request, "tools") {
 		toolType := cmp.Or(in.string(tool, "type"), "custom")
 		if toolType != "custom" && !slices.ContainsFunc(clientToolPrefixes, func(p string) bool { return strings.HasPrefix(toolType, p) }) {

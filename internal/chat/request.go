@@ -2,6 +2,7 @@ package chat
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 )
 
@@ -13,6 +14,9 @@ type Request struct {
 
 // ParseRequest decodes a JSON object. Only [Request.Content] says whether it is fit to be forwarded.
 func (a *API) ParseRequest(body []byte) (*Request, error) {
+	if _, values := measure(body); values > maxRequestValues {
+		return nil, fmt.Errorf("the JSON has more than %d values", maxRequestValues)
+	}
 	o, err := decodeObject(body)
 	if err != nil {
 		return nil, err

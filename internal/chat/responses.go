@@ -94,6 +94,13 @@ func (responses) inspectRequest(in *inspection, request object) {
 		in.fail(`"background" is not accepted, since its reply would be fetched past the guard`)
 	}
 	in.foundIn(History, request, "previous_response_id", "conversation", "prompt")
+	items, _ := request["input"].([]any)
+	for _, item := range items {
+		// Given only its id, the server looks the reasoning up.
+		if o, _ := item.(object); o["type"] == "reasoning" && o["id"] != nil && strings.Join(in.pieces(o, "content"), "") == "" {
+			in.found(History, nil)
+		}
+	}
 	for _, tool := range in.objects(request, "tools") {
 		environment, _ := tool["environment"].(object)
 		if !slices.Contains(clientTools, in.string(tool, "type")) || (environment != nil && environment["type"] != "local") {

@@ -10,7 +10,7 @@ var (
 		"type": nil, "error": nil, "delta": nil, "item_id": nil, "output_index": nil, "content_index": nil, "summary_index": nil,
 		"response": responseShape, "item": itemShape, "part": partShape, "logprobs": tokenShape,
 	}
-	deltaLabels = shape{"type": nil, "item_id": nil, "obfuscation": nil}
+	deltaLabels = shape{"type": nil, "item_id": nil}
 )
 
 // responseEvents follows a stream of the Responses API, whose last event repeats the whole response.
@@ -19,9 +19,15 @@ type responseEvents struct {
 	// streamed is the text that deltas have brought.
 	streamed strings.Builder
 	order    textOrder
+	// refusal, arguments and finished are what else a client may have taken from events before the last.
+	refusal   strings.Builder
+	arguments map[spot]*strings.Builder
+	finished  []toolCall
 }
 
-func (responses) newGatherer() gatherer { return new(responseEvents) }
+func (responses) newGatherer() gatherer {
+	return &responseEvents{arguments: map[spot]*strings.Builder{}}
+}
 
 func (g *responseEvents) gather(r *reader, event object) {
 	switch event["type"] {
@@ -56,15 +62,19 @@ func (g *responseEvents) inspect(s *Stream, event object) {
 	}
 	if part != nil {
 		s.inspectPart(part)
+		s.addTokens(s.objects(part, "logprobs"))
 	}
+	if at.repeats {
+		s.addTokens(s.objects(event, "logprobs"))
+	}
+	g.remember(s, name, at, event)
 	if delta, isText := event["delta"].(string); isText {
 		g.extend(s, familyOf(name), at, delta)
 		event["delta"] = nil
 	}
 	switch {
 	case g.whole != nil:
-		// A receipt attests the last event's text, and most clients show the deltas.
-		if streamed := g.streamed.String(); streamed != "" && withoutSpace(streamed) != withoutSpace(g.whole[0].Content) {
+		if !g.agreesWithWhole() {
 			s.fail("its deltas and its last event hold different texts")
 		}
 	case len(s.objects(response, "output")) > 0:
@@ -80,6 +90,50 @@ func (g *responseEvents) inspect(s *Stream, event object) {
 		return
 	}
 	s.texts.addValue("", event)
+}
+
+func (g *responseEvents) remember(s *Stream, name string, at spot, event object) {
+	switch name {
+	case "response.refusal.delta":
+		g.refusal.WriteString(s.string(event, "delta"))
+	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
+		if g.arguments[at] == nil {
+			g.arguments[at] = new(strings.Builder)
+		}
+		g.arguments[at].WriteString(s.string(event, "delta"))
+	case "response.function_call_arguments.done":
+		g.finished = append(g.finished, toolCall{Arguments: s.string(event, "arguments")})
+	case "response.output_item.done":
+		_, said := responses{}.read(&s.reader, s.object(event, "item"))
+		g.finished = append(g.finished, said.ToolCalls...)
+	}
+}
+
+// agreesWithWhole matters because a receipt attests the last event, and most clients go by the earlier ones.
+func (g *responseEvents) agreesWithWhole() bool {
+	whole, calls := g.whole[0], g.finished
+	for _, arguments := range g.arguments {
+		calls = append(calls, toolCall{Arguments: arguments.String()})
+	}
+	attested := map[toolCall]bool{{}: true}
+	for _, call := range whole.ToolCalls {
+		arguments := gist(call.Arguments)
+		attested[toolCall{Arguments: arguments}], attested[toolCall{Name: call.Name, Arguments: arguments}] = true, true
+	}
+	same := func(streamed, last string) bool {
+		return streamed == "" || withoutSpace(streamed) == withoutSpace(last)
+	}
+	return same(g.streamed.String(), whole.Content) && same(g.refusal.String(), whole.Refusal) &&
+		!slices.ContainsFunc(calls, func(call toolCall) bool { return !attested[toolCall{Name: call.Name, Arguments: gist(call.Arguments)}] })
+}
+
+// gist lets a server spell the same arguments anew.
+func gist(arguments string) string {
+	if v, err := decode([]byte(arguments)); err == nil {
+		text, _ := canonical(v)
+		return string(text)
+	}
+	return strings.TrimSpace(arguments)
 }
 
 // familyOf returns "output_text" for "response.output_text.delta".

@@ -1,10 +1,13 @@
 package chat
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"regexp"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Stream reads a model's event stream, one event at a time, and spells it anew as [WriteEvents] does.
@@ -73,8 +76,32 @@ func (s *Stream) read() (object, error) {
 	if s.gatherer.gather(&s.reader, event); s.err != nil {
 		return nil, s.err
 	}
+	if _, padded := event[paddingKey].(string); padded {
+		blankPadding(e.Data)
+		event[paddingKey] = nil
+	}
 	s.out, s.done = Event{name, e.Data}.appendTo(s.out), slices.Contains(s.api.lastEvents, name)
 	return event, nil
+}
+
+// paddingKey has random letters by which OpenAI hides the length of a token. Rules would match them by chance.
+const paddingKey = "obfuscation"
+
+// blankPadding overwrites them in an event that is known to be valid, and keeps its length.
+func blankPadding(data []byte) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
+	_, _ = decoder.ReadToken()
+	for decoder.PeekKind() == '"' {
+		key, _ := decoder.ReadToken()
+		isPadding := key.String() == paddingKey
+		if value, _ := decoder.ReadValue(); isPadding {
+			end := int(decoder.InputOffset())
+			for i := end - len(value) + 1; i < end-1; i++ {
+				data[i] = '_'
+			}
+			return
+		}
+	}
 }
 
 // Done reports whether the last event is in.

@@ -75,6 +75,10 @@ func (s *textSet) addLayers(text string, isJSON bool, layers int) {
 		if err != nil {
 			if !errors.Is(err, io.EOF) {
 				s.addLayers(unescape(text), false, 0)
+				// A string that a stream has yet to close must be seen before any of it leaves.
+				if open, ok := strings.CutPrefix(strings.TrimLeft(text[decoder.InputOffset():], " \t\r\n:,"), `"`); ok {
+					s.addLayers(unescape(open), false, layers-1)
+				}
 			}
 			return
 		}

@@ -40,7 +40,7 @@ var (
 )
 
 func mediaKind(name string) string {
-	name = strings.Map(foldCase, name)
+	name = strings.ReplaceAll(strings.Map(foldCase, name), "profile", "")
 	for _, m := range mediaWords {
 		if strings.Contains(name, m.word) {
 			return m.kind

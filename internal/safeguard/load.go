@@ -77,8 +77,10 @@ func denyRule(v yamlfile.Value) string {
 	case strings.HasSuffix(rule, "\n"):
 		v.Fail(`has a rule that ends in a line break; start its block with "|-", or write \n in single quotes`)
 	}
-	_, err := regexp.Compile(rule)
-	v.Check(err)
+	re, err := regexp.Compile(rule)
+	if v.Check(err); err == nil && re.MatchString("") && re.MatchString("a") && re.MatchString("-") {
+		v.Fail(`has a rule that needs no character to match, and so matches every text; look for a stray "|", "?" or "*"`)
+	}
 	return rule
 }
 
@@ -98,8 +100,8 @@ func LoadURL(v yamlfile.Value, isHook bool, viaKey string) *url.URL {
 	switch {
 	case socket.IsVsock(v.Text()):
 		v.Fail(`must be a URL, such as http://localhost; put the vsock address under %q`, viaKey)
-	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		v.Fail("must be a base URL without credentials or a query, such as http://127.0.0.1:8080")
+	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || u.Fragment != "":
+		v.Fail("must be an http or https URL without credentials, such as http://127.0.0.1:8080")
 	case !isHook && endsInV1.MatchString(u.Path):
 		v.Fail("must be the base URL without /v1, which is added to it")
 	}

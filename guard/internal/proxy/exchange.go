@@ -24,12 +24,14 @@ type exchange struct {
 	body   []byte
 	header http.Header // the client's
 
-	// Set by settle, before screening starts.
-	model    string
-	upstream *upstream // nil if the model is unknown
-	prompt   []byte
-	stream   bool
-	spans    chan []byte // nil unless the stream is released in spans
+	// Set by parse.
+	request   *chat.Request
+	malformed *response
+	model     string
+	upstream  *upstream // nil if the model is unknown
+	prompt    []byte
+	stream    bool
+	spans     chan []byte // nil unless the stream is released in spans
 
 	// Screening may outlive the ticket, so these are all that it writes.
 	findings findings
@@ -97,16 +99,8 @@ func (x *exchange) settle(client context.Context, deadline time.Time) *response 
 	ctx, cancel := context.WithDeadline(client, deadline)
 	defer cancel()
 
-	req, err := x.api.ParseRequest(x.body)
-	if err != nil {
-		return uncheckable(err)
-	}
-	x.model, x.upstream, x.stream = req.Model(), x.models.find(req.Model()), req.Stream()
-	if x.prompt, err = req.Prompt(); err != nil {
-		return uncheckable(err)
-	}
-	if x.stream && x.config.Streaming == StreamSpans {
-		x.spans = make(chan []byte)
+	if x.malformed != nil {
+		return x.malformed
 	}
 	if resp := x.interruption(ctx, client); resp != nil {
 		return resp
@@ -114,7 +108,7 @@ func (x *exchange) settle(client context.Context, deadline time.Time) *response 
 
 	// A match against a long text cannot be interrupted, so screening runs aside and may be left behind.
 	screened := make(chan *response, 1)
-	go func() { screened <- x.recovering(func() *response { return x.screen(ctx, req) }) }()
+	go func() { screened <- x.recovering(func() *response { return x.screen(ctx) }) }()
 	resp := x.await(ctx, screened)
 	if resp != nil && resp.outcome == entry.Blocked { // hanging up must not keep a block out of the counts
 		return resp

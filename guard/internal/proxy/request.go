@@ -33,12 +33,29 @@ func (p *proxy) serveAPI(w http.ResponseWriter, r *http.Request, api *chat.API) 
 	if refused != nil {
 		return refused.with("Connection", "close")
 	}
-	ticket, err := p.roll.Admit()
-	if err != nil {
+	x := &exchange{proxy: p, api: api, w: w, meta: meta, body: body, header: r.Header.Clone()}
+	x.malformed = x.recovering(x.parse)
+	var err error
+	if x.ticket, err = p.roll.Admit(); err != nil {
 		return refusal(http.StatusServiceUnavailable, "not_admitted", "The guard cannot admit the request: %v.", err).with("Retry-After", "1")
 	}
-	x := &exchange{proxy: p, api: api, ticket: ticket, w: w, meta: meta, body: body, header: r.Header.Clone()}
 	x.serve(r.Context())
+	return nil
+}
+
+// parse cannot be interrupted, so it runs before the ticket's time does.
+func (x *exchange) parse() (malformed *response) {
+	var err error
+	if x.request, err = x.api.ParseRequest(x.body); err != nil {
+		return uncheckable(err)
+	}
+	x.model, x.upstream, x.stream = x.request.Model(), x.models.find(x.request.Model()), x.request.Stream()
+	if x.prompt, err = x.request.Prompt(); err != nil {
+		return uncheckable(err)
+	}
+	if x.stream && x.config.Streaming == StreamSpans {
+		x.spans = make(chan []byte)
+	}
 	return nil
 }
 

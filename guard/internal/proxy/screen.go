@@ -15,8 +15,8 @@ import (
 )
 
 // screen checks the prompt, asks the model, and checks what it said.
-func (x *exchange) screen(ctx context.Context, req *chat.Request) *response {
-	prompt, err := req.Content()
+func (x *exchange) screen(ctx context.Context) *response {
+	prompt, err := x.request.Content()
 	if err == nil {
 		err = x.admitUnchecked(prompt.Unchecked)
 	}

@@ -155,6 +155,17 @@ func TestAMatchThatLaterTextMayUndoHoldsTheStream(t *testing.T) {
 	})
 }
 
+func TestAStringInsideJSONIsCheckedBeforeItCloses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDialogue(t, func(o *Options) { o.Config.Safeguards[1].Deny = []string{`^rm -rf`} })
+		d.listen()
+		d.say(`{"cmd": "rm -rf /;`, second)
+		if a := d.end(200, entry.Blocked); strings.Contains(a.body, "rm -rf") {
+			t.Errorf("got %s", a.body)
+		}
+	})
+}
+
 func TestAClientThatLeavesOrStopsReadingEndsItsTicket(t *testing.T) {
 	for name, leave := range map[string]func(*dialogue, io.Closer){
 		"hangs up":      func(_ *dialogue, conn io.Closer) { conn.Close() },
