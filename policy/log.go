@@ -40,6 +40,8 @@ type Log struct {
 type Witness struct {
 	// Name is local to the policy file.
 	Name string
+	// Key is the verifier key, as a policy writes it.
+	Key string
 	// URL is the submission prefix, or "" if the line has none.
 	URL      string
 	Verifier note.Verifier
@@ -99,6 +101,15 @@ func (l *Log) Origin() (string, error) {
 		return "", errors.New(`the log policy has "quorum none", but Rollcall takes its time from witnesses; name at least one`)
 	}
 	return origins[0], nil
+}
+
+// Keys returns the verifier keys of the log lines.
+func (l *Log) Keys() []string {
+	var keys []string
+	for _, k := range l.keys {
+		keys = append(keys, k.text)
+	}
+	return keys
 }
 
 // Witnesses returns every witness, whether or not the quorum needs it.
@@ -172,7 +183,7 @@ func (p *logParser) witness(name, text, url string) error {
 	if slices.ContainsFunc(p.log.witnesses, func(o Witness) bool { return o.public == k.public }) {
 		return errors.New("an earlier witness has the same public key, and would count twice; keep one")
 	}
-	p.log.witnesses = append(p.log.witnesses, Witness{Name: name, URL: url, Verifier: k.verifier, public: k.public})
+	p.log.witnesses = append(p.log.witnesses, Witness{Name: name, Key: k.text, URL: url, Verifier: k.verifier, public: k.public})
 	p.keep("witness", name, k.text)
 	return p.define(name, &member{witness: k.public})
 }

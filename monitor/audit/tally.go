@@ -184,13 +184,17 @@ func (inst *instance) falseTally(what string, entries ...uint64) *Finding {
 		inst.ID.Short(), what, index), entries...)
 }
 
+func (inst *instance) checkUnplanned(b *entry.Batch, index uint64) {
+	if b.Tally != nil && inst.Unplanned == nil {
+		inst.Unplanned = inst.falseTally("a tally, though its declaration has no monitoring plan", index)
+	}
+}
+
 // followTallies replays the batch, and those that were waiting for it. It stops at the first that is missing.
 func (a *Auditor) followTallies(inst *instance, b *entry.Batch, index uint64) error {
 	r := inst.Replay
 	if r == nil {
-		if b.Tally != nil && inst.Unplanned == nil {
-			inst.Unplanned = inst.falseTally("a tally, though its declaration has no monitoring plan", index)
-		}
+		inst.checkUnplanned(b, index)
 		return nil
 	}
 	for r.Finding == nil && r.Next <= inst.Highest.Number {
