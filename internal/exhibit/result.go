@@ -73,7 +73,7 @@ func (r *Result) refuse(statement string) {
 // Settle decides an unsettled result by an audit under the same policy. The caller has made sure that the
 // audited checkpoint is witnessed and extends the exhibit's. An audit that did not get to its end settles nothing.
 func (r *Result) Settle(report *audit.Report) {
-	if r.Verdict != Unsettled || report.Entries.Read != report.Head.Size || report.Entries.Unknown > 0 {
+	if len(r.Open) == 0 || report.Entries.Read != report.Head.Size || report.Entries.Unknown > 0 {
 		return
 	}
 	i := slices.IndexFunc(report.Findings, func(f audit.Finding) bool { return f.Code == r.Code && f.Instance == r.Instance })
