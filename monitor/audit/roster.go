@@ -31,7 +31,7 @@ type member struct {
 	logged Outcomes
 	onsets []onset
 	// counts is as in [standing.counts]. accused is true if there is a proof finding about it.
-	counts, reviewed, accused, overdue bool
+	counts, reviewed, accused, overdue, gpus bool
 }
 
 func (r *roster) touch(id entry.Hash) {
@@ -129,7 +129,7 @@ func (a *Auditor) member(inst *instance) (*member, error) {
 			Late: inst.LateSpells && st.counts(), Outcomes: st.covered, UnapprovedRecords: st.uncovered, Unaccounted: st.unaccounted()},
 		last: max(inst.Index, inst.LastIndex), struck: inst.Index, logged: inst.Outcomes, counts: st.counts(), reviewed: st.Reviewed,
 		accused: slices.ContainsFunc(st.findings(inst), func(f *Finding) bool { return f.Class == Proof }),
-		overdue: inst.LastRecord.After(inst.Expires),
+		overdue: inst.LastRecord.Sub(inst.Expires) > delayAllowance, gpus: len(inst.GPUs) > 0,
 	}
 	if m.onsets, err = a.onsets(inst, st); err != nil {
 		return nil, err

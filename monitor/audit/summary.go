@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
@@ -38,24 +37,15 @@ func (a *Auditor) Report(ctx context.Context, view View) (*Report, error) {
 	if view.Checkpoint != nil {
 		r.Head = view.Checkpoint.Head
 	}
-	forks, unchecked := compareViews(ctx, view)
-	if err := ctx.Err(); err != nil {
+	forks, obstacles, err := a.judgeView(ctx, view)
+	if err != nil {
 		return nil, err
 	}
-	for _, f := range slices.Concat(forks, a.state.Forks, a.state.Invalid) {
-		f.Class, f.Log = Proof, a.policy.Origin
-		r.Findings = append(r.Findings, f)
-	}
-	obstacles := slices.Concat(view.Obstacles, unchecked)
-	if len(view.Obstacles) == 0 && (view.Checkpoint == nil || a.Size() != r.Head.Size) {
-		obstacles = append(obstacles, fmt.Sprintf("The audit read %d of the log's %d entries.", a.Size(), r.Head.Size))
+	for _, f := range slices.Concat(forks, a.state.Invalid) {
+		r.Findings = append(r.Findings, a.againstLog(f))
 	}
 	if clock.Due != nil {
 		r.Through, r.DueEpoch = new(clock.Due.Time), new(clock.Due.Index)
-	} else if len(view.Obstacles) == 0 {
-		obstacles = append(obstacles, fmt.Sprintf("No roll call is due yet. The log has %s from the policy's verifiers; "+
-			"one falls due when later ones show that its grace of %v has passed, so keep publishing nonces.",
-			plural(uint64(len(clock.Pending)), "nonce"), a.policy.Grace))
 	}
 	if err := a.addServices(r, obstacles); err != nil {
 		return nil, err
@@ -67,6 +57,43 @@ func (a *Auditor) Report(ctx context.Context, view View) (*Report, error) {
 		return nil, err
 	}
 	return r, a.addCounts(r)
+}
+
+// judgeView returns every split view that blames the log, and why no service can be complete.
+func (a *Auditor) judgeView(ctx context.Context, view View) (forks []Finding, obstacles []string, err error) {
+	forks, unchecked := compareViews(ctx, view)
+	obstacles = slices.Concat(view.Obstacles, unchecked)
+	if len(view.Obstacles) == 0 {
+		var size uint64
+		if view.Checkpoint != nil {
+			size = view.Checkpoint.Size
+		}
+		if view.Checkpoint == nil || a.Size() != size {
+			obstacles = append(obstacles, fmt.Sprintf("The audit read %d of the log's %d entries.", a.Size(), size))
+		}
+		if a.state.Clock.Due == nil {
+			obstacles = append(obstacles, fmt.Sprintf("No roll call is due yet. The log has %s from the policy's verifiers; "+
+				"one falls due when later ones show that its grace of %v has passed, so keep publishing nonces.",
+				plural(uint64(len(a.state.Clock.Pending)), "nonce"), a.policy.Grace))
+		}
+	}
+	return slices.Concat(forks, a.state.Forks), obstacles, ctx.Err()
+}
+
+func (a *Auditor) againstLog(f Finding) Finding {
+	f.Class, f.Log = Proof, a.policy.Origin
+	return f
+}
+
+// incomplete adds the entries that could not be judged to the obstacles.
+func (a *Auditor) incomplete(service string, obstacles []string) []string {
+	reasons := append([]string{}, obstacles...)
+	for _, scope := range []string{"", service} {
+		if reason := a.state.Unknown[scope]; reason != "" {
+			reasons = append(reasons, reason)
+		}
+	}
+	return reasons
 }
 
 func (a *Auditor) addServices(r *Report, obstacles []string) error {
@@ -121,17 +148,11 @@ type serviceBuilder struct {
 }
 
 func (a *Auditor) newServiceBuilder(s *policy.Service, r *Report, obstacles []string) *serviceBuilder {
-	b := &serviceBuilder{auditor: a, report: r, position: map[entry.Hash]int{}, Service: Service{
+	return &serviceBuilder{auditor: a, report: r, position: map[entry.Hash]int{}, Service: Service{
 		Name: s.Name, LossBudget: s.LossBudget, Through: r.Through, Standalone: a.state.Standalone[s.Name],
-		Incomplete: append([]string{}, obstacles...), Notes: []string{}, Declarations: []Declaration{}, Plans: []Plan{},
+		Incomplete: a.incomplete(s.Name, obstacles), Notes: []string{}, Declarations: []Declaration{}, Plans: []Plan{},
 		Platforms: []Platform{}, Instances: []Instance{},
 	}}
-	for _, scope := range []string{"", s.Name} {
-		if reason := a.state.Unknown[scope]; reason != "" {
-			b.Incomplete = append(b.Incomplete, reason)
-		}
-	}
-	return b
 }
 
 func (b *serviceBuilder) addDeclaration(e approval.Logged, d *entry.Declaration) {
@@ -169,12 +190,7 @@ func (b *serviceBuilder) addCovered(inst *instance, st standing) {
 	d.Unaccounted = sum(d.Unaccounted, st.unaccounted())
 	b.addTally(d, inst, st)
 	b.Simulated = b.Simulated || inst.Simulated
-	// No finding: a log that held batches back looks the same.
-	if inst.LastRecord.Sub(inst.Expires) > b.declared[b.position[inst.Declaration]].LongestRequest+time.Hour {
-		b.Notes = append(b.Notes, fmt.Sprintf("Instance %s logged records at %s, long after its lifetime ended at %s. "+
-			"Unless they were held back, a witness is backdating its cosignatures to keep it alive; revoke the instance.",
-			inst.ID.Short(), inst.LastRecord.Format(time.RFC3339), inst.Expires.Format(time.RFC3339)))
-	}
+	b.Notes = append(b.Notes, inst.lifetimeNotes(b.declared[b.position[inst.Declaration]])...)
 	for _, late := range []*Late{inst.LateAnswers, inst.LateRecords} {
 		if late != nil {
 			b.report.Late = append(b.report.Late, *late)
@@ -188,29 +204,26 @@ func (b *serviceBuilder) finish() Service {
 		b.Outcomes.add(d.Outcomes)
 		b.Unaccounted = sum(b.Unaccounted, d.Unaccounted)
 		if d.Instances > 0 {
-			b.addNotes(d, b.declared[i])
+			b.Notes = append(b.Notes, b.auditor.declarationNotes(d.ID, b.declared[i], d.Reviewed)...)
 		}
 	}
-	if caveat := b.auditor.caveat; caveat != "" {
-		b.Notes = append(b.Notes, caveat)
-	}
-	if slices.ContainsFunc(b.Instances, func(inst Instance) bool { return len(inst.GPUs) > 0 }) {
-		b.Notes = append(b.Notes, "GPU evidence shows only that genuine GPUs answered each enrolment's challenge. "+
-			"It could be relayed from another machine, and their firmware was not judged.")
-	}
+	b.Notes = append(b.Notes, b.auditor.generalNotes(slices.ContainsFunc(b.Instances, func(inst Instance) bool { return len(inst.GPUs) > 0 }))...)
 	proven := func(f Finding) bool { return f.Class == Proof && (f.Service == "" || f.Service == b.Name) }
-	switch {
-	case slices.ContainsFunc(b.report.Findings, proven):
-		b.Verdict = Violated
-	case len(b.Incomplete) > 0:
-		b.Verdict = Incomplete
-	case b.Unaccounted > 0:
-		b.Verdict = Unaccounted
-	default:
-		b.Verdict = Complete
-	}
+	b.Verdict = verdictOf(slices.ContainsFunc(b.report.Findings, proven), b.Incomplete, b.Unaccounted)
 	b.Claim = b.claim()
 	return b.Service
+}
+
+func verdictOf(proven bool, incomplete []string, unaccounted uint64) Verdict {
+	switch {
+	case proven:
+		return Violated
+	case len(incomplete) > 0:
+		return Incomplete
+	case unaccounted > 0:
+		return Unaccounted
+	}
+	return Complete
 }
 
 // claim leads with the absolute count, since a provider can pad any ratio with traffic of its own.
@@ -221,44 +234,24 @@ func (s *Service) claim() string {
 	if len(s.Instances) == 0 {
 		return "No guard has enrolled under a provider key of the policy, so none of this service's traffic is covered. Check the key and the service's name."
 	}
-	claim := "Of the requests that approved guards admitted before " + s.Through.Format("2006-01-02 15:04:05 UTC")
-	switch s.Unaccounted {
+	return claimOf(*s.Through, s.Unaccounted, "", s.Simulated)
+}
+
+// claimOf adds split, which says when they arose, to a sentence about unaccounted requests.
+func claimOf(through time.Time, unaccounted uint64, split string, simulated bool) string {
+	claim := "Of the requests that approved guards admitted before " + moment(through)
+	switch unaccounted {
 	case 0:
 		claim += ", every one has a record in the log."
 	case 1:
-		claim += ", at most 1 has no record in the log, and the provider could choose which."
+		claim += ", at most 1 has no record in the log, and the provider could choose which" + split + "."
 	default:
-		claim += fmt.Sprintf(", at most %d have no record in the log, and the provider could choose which.", s.Unaccounted)
+		claim += fmt.Sprintf(", at most %d have no record in the log, and the provider could choose which%s.", unaccounted, split)
 	}
-	if s.Simulated {
+	if simulated {
 		claim += " (SIMULATED evidence)"
 	}
 	return claim
 }
 
-func (b *serviceBuilder) addNotes(d Declaration, declared *entry.Declaration) {
-	note := func(format string, args ...any) {
-		b.Notes = append(b.Notes, fmt.Sprintf("Declaration %s (serial %d): ", d.ID.Short(), d.Serial)+fmt.Sprintf(format, args...))
-	}
-	if !d.Reviewed {
-		note("safeguards not reviewed. The policy accepts any declaration of this service.")
-	}
-	var asserted []string
-	for _, c := range slices.Concat(d.Models, d.Safeguards) {
-		if c.Binding == entry.Asserted {
-			asserted = append(asserted, fmt.Sprintf("%q", c.Name))
-		}
-	}
-	if len(asserted) > 0 {
-		note("only the provider's word stands behind %s (asserted).", strings.Join(asserted, ", "))
-	}
-	if len(d.Unchecked) > 0 {
-		note("no safeguard reads these kinds of content, which pass unchecked: %q.", d.Unchecked)
-	}
-	p := b.auditor.policy
-	if needed := declared.AnswerInterval + declared.LongestRequest + 2*p.LoggingDelay; p.Grace <= needed {
-		note("the policy's grace of %v is too short, so an honest guard may show absences. It must exceed %v: "+
-			"the answer interval of %v, the longest request of %v, and twice the logging delay of %v.",
-			p.Grace, needed, declared.AnswerInterval, declared.LongestRequest, p.LoggingDelay)
-	}
-}
+func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -1,0 +1,308 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rollcall-log/rollcall/entry"
+)
+
+// A Period is the audit of one service over a range of log time, as the end of the prefix shows it.
+type Period struct {
+	Service string `json:"service"`
+	// From is included and Until is not. Without them, the period starts or ends with the log.
+	From    time.Time `json:"from,omitzero"`
+	Until   time.Time `json:"until,omitzero"`
+	Verdict Verdict   `json:"verdict"`
+	// Claim reaches to Through, the earlier of Until and T. Both are absent if it says nothing of the period.
+	Claim   string    `json:"claim"`
+	Through time.Time `json:"through,omitzero"`
+	// Reached is false if T is before Until.
+	Reached bool `json:"reached"`
+	// Unaccounted is Arose plus CarriedOver, which arose before the period. CarriedLost is the part of that from
+	// lost instances.
+	Unaccounted uint64 `json:"unaccounted"`
+	Traffic     `json:",inline"`
+	CarriedOver uint64 `json:"carried_over"`
+	CarriedLost uint64 `json:"carried_lost"`
+	// OverBudget holds Arose alone against LossBudget.
+	LossBudget uint64 `json:"loss_budget"`
+	OverBudget bool   `json:"over_budget"`
+	Simulated  bool   `json:"simulated"`
+
+	Incomplete []string        `json:"incomplete"`
+	Findings   []PeriodFinding `json:"findings"`
+	// MoreFindings counts those that are not listed. The verdict and the sums include them.
+	MoreFindings uint64              `json:"more_findings"`
+	Notes        []string            `json:"notes"`
+	Instances    Census              `json:"instances"`
+	Declarations []PeriodDeclaration `json:"declarations"`
+
+	// The period has the entries from FirstEntry up to, but not including, EndEntry. Epochs counts its roll calls.
+	FirstEntry uint64 `json:"first_entry"`
+	EndEntry   uint64 `json:"end_entry"`
+	Epochs     uint64 `json:"epochs"`
+}
+
+// A Census counts the instances that ran in a period, and of those the ones to which something happened in it.
+type Census struct {
+	Ran        uint64 `json:"ran"`
+	Enrolled   uint64 `json:"enrolled"`
+	Late       uint64 `json:"late"`
+	Gap        uint64 `json:"gap"`
+	Lost       uint64 `json:"lost"`
+	Unapproved uint64 `json:"unapproved"`
+}
+
+// A PeriodDeclaration is one that was logged in a period, or under which an instance ran in it.
+type PeriodDeclaration struct {
+	ID     entry.Hash `json:"id"`
+	Index  uint64     `json:"index"`
+	Serial uint64     `json:"serial"`
+	Logged time.Time  `json:"logged,omitzero"`
+	// Previous is the declaration that was in use before this one came into use, if that was in the period.
+	Previous entry.Hash `json:"previous,omitzero"`
+	// Instances counts those that ran in the period, approved or not, from FirstUsed to LastUsed.
+	Instances uint64    `json:"instances"`
+	FirstUsed time.Time `json:"first_used,omitzero"`
+	LastUsed  time.Time `json:"last_used,omitzero"`
+	// Reviewed is as in [Declaration].
+	Reviewed bool `json:"reviewed"`
+	Traffic  `json:",inline"`
+
+	// start is the index of its first enrolment among those instances, or its own.
+	start    uint64
+	approved bool
+	body     *entry.Declaration
+}
+
+// Period reports on a service between two times, either of which may be zero. Periods that follow each other add up
+// to the [Report], and each carries over all that arose before it.
+func (a *Auditor) Period(ctx context.Context, view View, service string, from, until time.Time) (*Period, error) {
+	trusted := a.policy.Service(service)
+	if trusted == nil {
+		return nil, fmt.Errorf("the policy has no service %q", service)
+	}
+	members, cuts, err := a.survey(from, until)
+	if err != nil {
+		return nil, err
+	}
+	forks, obstacles, err := a.judgeView(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	buckets, err := a.Traffic(service, []time.Time{from, until})
+	if err != nil {
+		return nil, err
+	}
+	b := &periodBuilder{auditor: a, from: cuts[0], until: cuts[1], declarations: map[entry.Hash]*PeriodDeclaration{}, Period: Period{
+		Service: service, From: from.UTC(), Until: until.UTC(), Traffic: buckets[0].Traffic, LossBudget: trusted.LossBudget,
+		Incomplete: a.incomplete(service, obstacles), Findings: []PeriodFinding{}, Notes: []string{}, Declarations: []PeriodDeclaration{},
+	}}
+	b.addExtent()
+	if err := cmp.Or(b.loadDeclarations(buckets[0]), b.addLogFindings(forks)); err != nil {
+		return nil, err
+	}
+	for _, m := range members {
+		if m.Service != service {
+			continue
+		}
+		if err := b.addMember(m); err != nil {
+			return nil, err
+		}
+	}
+	b.finish()
+	return &b.Period, nil
+}
+
+type periodBuilder struct {
+	Period
+	auditor      *Auditor
+	from, until  cut
+	declarations map[entry.Hash]*PeriodDeclaration
+	// before is the declaration of the last instance that enrolled before the period.
+	before       entry.Hash
+	proven, gpus bool
+	// listed counts the findings by their weight.
+	listed [weights]int
+}
+
+func (b *periodBuilder) holds(index uint64) bool {
+	return b.from.index <= index && index < b.until.index
+}
+
+// addExtent says which entries the period has, and how much of it the log can speak for.
+func (b *periodBuilder) addExtent() {
+	t, size := b.auditor.Timeline(), b.auditor.Size()
+	number := func(c cut) uint64 {
+		switch {
+		case c.epoch != nil:
+			return c.epoch.Number
+		case c == endOfLog:
+			return t.Epochs
+		}
+		return 0
+	}
+	b.FirstEntry, b.EndEntry, b.Epochs = min(b.from.index, size), min(b.until.index, size), number(b.until)-number(b.from)
+	if t.Through.IsZero() {
+		return
+	}
+	b.Reached, b.Through = !t.Through.Before(b.Until) && !t.Through.Before(b.From), t.Through
+	if b.Reached && !b.Until.IsZero() {
+		b.Through = b.Until
+	}
+	stop := func(format string, args ...any) { b.Incomplete = append(b.Incomplete, fmt.Sprintf(format, args...)) }
+	switch {
+	case !t.Through.After(b.From):
+		b.Reached, b.Through = false, time.Time{}
+		stop("The log has not reached this period yet: the audit reaches only to %s.", moment(t.Through))
+	case !b.Reached:
+		stop("The log has not reached the end of this period yet: the audit reaches only to %s. The figures may still grow.", moment(t.Through))
+	case b.until.index == 0:
+		b.Through = time.Time{}
+		stop("The log's first roll call was at %s, after this period.", moment(t.First))
+	case b.Epochs == 0:
+		stop("No roll call was made in this period, so no entry can be dated to it. Its traffic counts in the period before.")
+	}
+	if b.Epochs == 0 {
+		return
+	}
+	note := func(format string, args ...any) { b.Notes = append(b.Notes, fmt.Sprintf(format, args...)) }
+	pause := max(b.auditor.policy.Grace, time.Hour)
+	if !b.From.IsZero() && t.First.Sub(b.From) > pause {
+		note("The log's first roll call was at %s. All that it logged before then counts in this period.", moment(t.First))
+	}
+	if e := b.from.epoch; e != nil && e.Time.Sub(b.From) > pause {
+		note("No roll call was made from %s to %s. What was logged meanwhile counts in the period before.", moment(e.Before), moment(e.Time))
+	}
+	if e := b.until.epoch; e != nil && e.Time.Sub(b.Until) > pause {
+		note("No roll call was made from %s to %s. What was logged meanwhile counts in this period.", moment(e.Before), moment(e.Time))
+	}
+}
+
+func (b *periodBuilder) loadDeclarations(traffic Bucket) error {
+	all, err := b.auditor.Declarations(b.Service)
+	for _, d := range all {
+		b.declarations[d.Entry.ID] = &PeriodDeclaration{ID: d.Entry.ID, Index: d.Index, Serial: d.Body.Serial, Logged: d.Time,
+			Traffic: traffic.Declarations[d.Entry.ID], start: d.Index, body: d.Body}
+	}
+	return err
+}
+
+func (b *periodBuilder) addMember(m *member) error {
+	if m.Index < b.from.index {
+		b.before = m.Declaration
+	}
+	var arose, carried uint64
+	var gap, lost bool
+	for _, o := range m.onsets {
+		switch {
+		case b.holds(o.after):
+			arose, gap, lost = arose+o.count, gap || o.code == Gap, lost || o.code == Lost
+		case o.after < b.from.index:
+			if carried += o.count; o.code == Lost {
+				b.CarriedLost = sum(b.CarriedLost, o.count)
+			}
+		}
+	}
+	b.CarriedOver = sum(b.CarriedOver, carried)
+	// One that fell silent before the period is carried over, and is not known to have run in it.
+	ran := m.lived(b.from, b.until) && (m.Status != StatusLost || m.last >= b.from.index || lost)
+	b.Simulated = b.Simulated || (m.Simulated && m.counts && (ran || arose+carried > 0))
+	if ran {
+		if err := b.count(m, gap, lost); err != nil {
+			return err
+		}
+	}
+	if m.Index >= b.until.index && !m.accused {
+		return nil
+	}
+	return b.addInstanceFindings(m, arose, carried)
+}
+
+func (b *periodBuilder) count(m *member, gap, lost bool) (err error) {
+	var late bool
+	if m.Late {
+		runs, err := b.auditor.lateRuns(m.Index)
+		if err != nil {
+			return err
+		}
+		late = slices.ContainsFunc(runs, func(r run) bool { return r.After < b.until.index && r.Through > b.from.index })
+	}
+	c := &b.Instances
+	c.Ran++
+	for counter, applies := range map[*uint64]bool{&c.Enrolled: b.holds(m.Index), &c.Late: late, &c.Gap: gap, &c.Lost: lost,
+		&c.Unapproved: m.Status == StatusUnapproved && m.struck < b.until.index} {
+		if applies {
+			*counter++
+		}
+	}
+	b.gpus = b.gpus || m.gpus
+
+	d := b.declarations[m.Declaration]
+	if d.Instances++; d.Instances == 1 {
+		d.start, d.FirstUsed = m.Index, m.From
+	}
+	if m.LastSeen.After(d.LastUsed) {
+		d.LastUsed = m.LastSeen
+	}
+	if m.counts {
+		d.Reviewed, d.approved = m.reviewed && (d.Reviewed || !d.approved), true
+	}
+	if m.counts && m.overdue {
+		inst, err := b.auditor.savedInstance(m.ID)
+		if err != nil {
+			return err
+		}
+		b.Notes = append(b.Notes, inst.lifetimeNotes(d.body)...)
+	}
+	return nil
+}
+
+// listDeclarations orders them as they came into use, and links each to the one in use before it.
+func (b *periodBuilder) listDeclarations() {
+	for _, d := range b.declarations {
+		if d.Instances > 0 || d.Arose > 0 || b.holds(d.Index) {
+			b.Declarations = append(b.Declarations, *d)
+		}
+	}
+	slices.SortFunc(b.Declarations, func(x, y PeriodDeclaration) int { return cmp.Compare(x.start, y.start) })
+	var inUse entry.Hash
+	if len(b.Declarations) > 0 && b.Declarations[0].start >= b.from.index {
+		inUse = b.before
+	}
+	for i := range b.Declarations {
+		d := &b.Declarations[i]
+		if inUse != d.ID {
+			d.Previous = inUse
+		}
+		if d.Instances > 0 {
+			inUse = d.ID
+		}
+		if d.approved {
+			b.Notes = append(b.Notes, b.auditor.declarationNotes(d.ID, d.body, d.Reviewed)...)
+		}
+	}
+}
+
+func (b *periodBuilder) finish() {
+	b.listDeclarations()
+	b.Notes = append(b.Notes, b.auditor.generalNotes(b.gpus)...)
+	slices.SortStableFunc(b.Findings, func(x, y PeriodFinding) int { return cmp.Compare(x.weight(), y.weight()) })
+	b.Unaccounted, b.OverBudget = sum(b.Arose, b.CarriedOver), b.Arose > b.LossBudget
+	b.Verdict = verdictOf(b.proven, b.Incomplete, b.Unaccounted)
+	if b.Through.IsZero() {
+		return
+	}
+	split := fmt.Sprintf(": %d arose in this period, and %d are carried over from before it", b.Arose, b.CarriedOver)
+	if b.CarriedOver == 1 {
+		split = fmt.Sprintf(": %d arose in this period, and 1 is carried over from before it", b.Arose)
+	}
+	b.Claim = claimOf(b.Through, b.Unaccounted, split, b.Simulated)
+	if b.Instances.Ran == 0 && b.Epochs > 0 {
+		b.Claim = "No guard is known to have run in this period, so none of the service's traffic in it is covered. " + b.Claim
+	}
+}
