@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/transparency-dev/tessera/api/layout"
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/log"
@@ -38,27 +37,7 @@ func (f *files) ReadFile(_ context.Context, path string, _ int) ([]byte, error) 
 	return nil, fs.ErrNotExist
 }
 
-// publish lays the log out with x/mod's tile code, which shares nothing with the reader's.
-func publish(l *testkit.Log) *files {
-	f := &files{content: map[string][]byte{"checkpoint": l.Checkpoint()}}
-	var stored []tlog.Hash
-	reader := tlog.HashReaderFunc(func(indexes []int64) (hashes []tlog.Hash, _ error) {
-		for _, i := range indexes {
-			hashes = append(hashes, stored[i])
-		}
-		return hashes, nil
-	})
-	size := uint64(len(l.Leaves))
-	for i, leaf := range l.Leaves {
-		stored = append(stored, testkit.Must(tlog.StoredHashes(int64(i), leaf, reader))...)
-		path := layout.EntriesPathForLogIndex(uint64(i), size)
-		f.content[path] = append(append(f.content[path], byte(len(leaf)>>8), byte(len(leaf))), leaf...)
-	}
-	for _, tile := range tlog.NewTiles(8, 0, int64(size)) {
-		f.content[layout.TilePath(uint64(tile.L), uint64(tile.N), uint8(tile.W))] = testkit.Must(tlog.ReadTileData(tile, reader))
-	}
-	return f
-}
+func publish(l *testkit.Log) *files { return &files{content: l.Files()} }
 
 // deployment is an honest provider, which grow keeps running.
 type deployment struct {

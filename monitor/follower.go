@@ -270,11 +270,7 @@ func (f *Follower) Read(ctx context.Context, read func(Reading) error) error {
 	if f.closed {
 		return fs.ErrClosed
 	}
-	r, err := f.now.comparedWith(ctx, f.elsewhere)
-	if err != nil {
-		return err
-	}
-	return read(r)
+	return read(f.now.comparedWith(ctx, f.elsewhere))
 }
 
 // Report sums up what has been audited.

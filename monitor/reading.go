@@ -42,20 +42,18 @@ func (r Reading) prefix(ctx context.Context, size uint64) (Reading, error) {
 
 // comparedWith adds checkpoints seen elsewhere to the view. The rules cannot judge one that lies beyond the prefix,
 // so it is held against the whole log here.
-func (r Reading) comparedWith(ctx context.Context, elsewhere []*policy.Checkpoint) (Reading, error) {
+func (r Reading) comparedWith(ctx context.Context, elsewhere []*policy.Checkpoint) Reading {
 	for _, c := range elsewhere {
 		if r.Checkpoint == nil || c.Size <= r.View.Checkpoint.Size || c.Size > r.Checkpoint.Size {
 			r.View.Elsewhere = append(r.View.Elsewhere, c)
 			continue
 		}
-		root, err := r.Tree.RootAt(ctx, c.Size)
-		if err != nil {
-			return r, err
-		}
-		if root != c.Root {
+		if root, err := r.Tree.RootAt(ctx, c.Size); err != nil {
+			r = r.obstructed(r.Obstacle, "The checkpoint of size %d seen elsewhere could not be compared with the log: %v.", c.Size, err)
+		} else if root != c.Root {
 			r = r.obstructed(r.Obstacle, "The log signed two histories: its checkpoint of size %d that was seen elsewhere "+
 				"is not part of this one. That lies beyond this prefix, so audit the whole log for the finding.", c.Size)
 		}
 	}
-	return r, nil
+	return r
 }

@@ -28,7 +28,9 @@ type Incident struct {
 	// Unaccounted is how many requests an absence concerned when it opened.
 	Unaccounted uint64 `json:"unaccounted,omitzero"`
 	Simulated   bool   `json:"simulated,omitzero"`
-	// Evidence names files in the monitor's evidence folder for this log.
+	// Evidence names files in the monitor's evidence folder for this log. Exhibit names one that is saved there
+	// after the alert, since making it may take a pass over the whole log.
+	Exhibit    string    `json:"exhibit,omitempty"`
 	Evidence   []string  `json:"evidence,omitempty"`
 	Opened     time.Time `json:"opened"`
 	Resolved   time.Time `json:"resolved,omitzero"`

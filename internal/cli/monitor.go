@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/watch"
 )
@@ -21,7 +22,7 @@ type monitorFlags struct {
 	policy                    policyFlags
 	config                    watch.Config
 	key                       string
-	peers                     []string
+	peers, hosts              []string
 	publish                   bool
 	every, poll, hold, maxAge *duration
 }
@@ -45,6 +46,7 @@ The flags describe one log. A configuration file describes several, and probes.`
 	flags.StringVar(&f.config.Dir, "dir", "", "the `folder` for the monitor's state and evidence")
 	flags.StringVar(&f.key, "key", "", "the verifier's private key `file`; without it, no nonces are published")
 	flags.StringVar(&f.config.Listen, "listen", watch.DefaultListen, "the `address` of the dashboard, report and metrics")
+	flags.StringArrayVar(&f.hosts, "allow-host", nil, "a host `name` by which the monitor is reached, besides localhost; may be repeated")
 	flags.StringVar(&f.config.Webhook, "webhook", "", "the `URL` to post alerts to")
 	flags.StringVar(&f.config.SecretFile, "webhook-secret", "", "the `file` with the secret that signs alerts (default: one is made in DIR)")
 	flags.StringArrayVar(&f.peers, "peer", nil, "the `URL` of another monitor to compare views with; may be repeated")
@@ -95,6 +97,9 @@ func (f *monitorFlags) load(flags *pflag.FlagSet, configFile string) (config *wa
 		return nil, errors.New(`give --policy and --dir, or --config; see "rollcall monitor --help"`)
 	case f.config.SecretFile != "" && f.config.Webhook == "":
 		return nil, errors.New("--webhook-secret needs --webhook")
+	}
+	if f.config.Hosts, err = hostcheck.Parse(f.hosts); err != nil {
+		return nil, err
 	}
 	l := watch.LogConfig{Every: f.every.Duration, Poll: f.poll.Duration, Hold: f.hold.Duration, MaxAge: f.maxAge.Duration, Peers: f.peers}
 	if l.Policy, err = f.policy.load(); err != nil {

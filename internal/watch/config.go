@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/monitor"
@@ -38,6 +39,8 @@ type Config struct {
 	Dir string
 	// Listen is for whoever serves [Monitor.Handler].
 	Listen string
+	// Hosts are the names that the handler answers to, besides localhost and IP addresses.
+	Hosts hostcheck.Names
 	// Webhook is a URL, or "". If SecretFile is "", a secret is made in Dir.
 	Webhook, SecretFile string
 	Logs                []LogConfig
@@ -68,11 +71,17 @@ type LogConfig struct {
 
 // LoadConfig reads a configuration file, and the policies and keys that it names.
 func LoadConfig(path string) (*Config, error) {
-	doc, err := yamlfile.Load(path, "dir", "listen", "webhook", "logs")
+	doc, err := yamlfile.Load(path, "dir", "listen", "allow_hosts", "webhook", "logs")
 	if err != nil {
 		return nil, err
 	}
 	c := &Config{Dir: doc.Need("dir").Path(), Listen: doc.Get("listen").Address(DefaultListen)}
+	for _, item := range doc.Get("allow_hosts").List() {
+		names, err := hostcheck.Parse([]string{item.Text()})
+		if c.Hosts = append(c.Hosts, names...); err != nil {
+			item.Fail("has %q; write a host's name alone, such as monitor.internal", item.Text())
+		}
+	}
 	if doc.Has("webhook") {
 		hook := doc.Need("webhook").Keys("url", "secret_file")
 		c.Webhook, c.SecretFile = hook.Need("url").Text(), hook.Get("secret_file").Path()

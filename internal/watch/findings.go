@@ -12,11 +12,14 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/exhibit"
 	"github.com/rollcall-log/rollcall/monitor/audit"
+	"github.com/rollcall-log/rollcall/policy"
 )
 
 const (
-	// A report has a row for every instance there ever was, so making them gets a tenth of the time at most.
+	// A report has a row for every instance there ever was, so making them gets a tenth of the time at most,
+	// unless that would put alerts off by over half the hold time.
 	restPerReport = 9
 	// forkKey is one incident however many checkpoints show it.
 	forkKey = string(audit.SplitView)
@@ -25,11 +28,13 @@ const (
 // A report is encoded only if someone asks for it.
 type report struct {
 	*audit.Report
+	// under is a signed checkpoint that covers it.
+	under   *policy.Checkpoint
 	encoded func() ([]byte, error)
 }
 
-func newReport(r *audit.Report) *report {
-	return &report{r, sync.OnceValues(func() ([]byte, error) { return encode(r) })}
+func newReport(r *audit.Report, under *policy.Checkpoint) *report {
+	return &report{r, under, sync.OnceValues(func() ([]byte, error) { return encode(r) })}
 }
 
 // encode gives the bytes that a command prints with --json.
@@ -69,18 +74,17 @@ func (l *Log) refreshReport(ctx context.Context, r *round) (current bool, err er
 	} else if started.Sub(l.reporting.made).Abs() < l.reporting.rest {
 		return false, nil
 	}
-	l.follower.Compare(l.forkedCheckpoints())
 	made, err := l.follower.Report(ctx)
 	if err != nil {
 		return false, err
 	}
-	l.reporting = reporting{inputs, l.now(), restPerReport * l.now().Sub(started)}
-	if err := l.raiseProofs(ctx, made, r); err != nil {
+	l.reporting = reporting{inputs, l.now(), min(restPerReport*l.now().Sub(started), l.config.Hold/2)}
+	if err := l.raiseProofs(made, r); err != nil {
 		return false, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.report = newReport(made)
+	l.report = newReport(made, r.reading.Checkpoint)
 	return true, nil
 }
 
@@ -94,7 +98,7 @@ func findingKey(f audit.Finding) string {
 	return fmt.Sprintf("%s/%d", f.Code, f.Entries)
 }
 
-func (l *Log) raiseProofs(ctx context.Context, made *audit.Report, r *round) error {
+func (l *Log) raiseProofs(made *audit.Report, r *round) error {
 	fresh, unapproved := map[string]alert.Incident{}, map[entry.Hash]bool{}
 	var order []string
 	for _, f := range made.Findings {
@@ -109,13 +113,9 @@ func (l *Log) raiseProofs(ctx context.Context, made *audit.Report, r *round) err
 			continue
 		}
 		incident := alert.Incident{Code: string(f.Code), Class: f.Class, Service: f.Service, Message: f.Message,
-			Entries: slices.Clone(f.Entries), Simulated: f.Simulated}
+			Entries: slices.Clone(f.Entries), Simulated: f.Simulated, Exhibit: exhibit.FileName(f)}
 		if f.Instance != (entry.Hash{}) {
 			incident.Instances = []entry.Hash{f.Instance}
-		}
-		var err error
-		if incident.Evidence, err = l.keepFinding(ctx, f, r.reading); err != nil {
-			return err
 		}
 		fresh[key], order = incident, append(order, key)
 	}
@@ -140,4 +140,11 @@ func (l *Log) raiseProofs(ctx context.Context, made *audit.Report, r *round) err
 			}
 		}
 	})
+}
+
+// newestReport may be called from any goroutine. It returns nil before the first.
+func (l *Log) newestReport() *report {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.report
 }

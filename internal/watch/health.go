@@ -30,7 +30,7 @@ type health struct {
 	// Steady is since when T has had the chance to keep up. After an outage, the log's or the monitor's, it needs
 	// a whole grace to do so.
 	Steady time.Time `json:",omitzero"`
-	// lag is how far T trailed the clock at the last poll.
+	// lag is how far T trailed the clock at the last poll, or 0 before the first.
 	lag time.Duration
 }
 
@@ -86,7 +86,7 @@ func (l *Log) judgeAge(c *alert.Change, r *round) (Condition, string) {
 	}
 	// A long log is not stale while the audit gains on it.
 	lag := now.Sub(through)
-	if r.cut && lag < h.lag {
+	if r.cut && (h.lag == 0 || lag < h.lag) {
 		h.Steady = now
 	}
 	h.lag = lag

@@ -16,7 +16,8 @@ const (
 
 var errNotYet = errors.New("the monitor has not read the log yet; try again shortly")
 
-// Handler serves the paths below, and hands every other to root, which may be nil. All is read-only.
+// Handler serves the paths below, and hands every other to root, which may be nil. All is read-only, and
+// is refused to other sites' web pages.
 //
 //	/metrics
 //	/status.json
@@ -40,7 +41,13 @@ func (m *Monitor) Handler(root http.Handler) http.Handler {
 		mux.Handle(prefix+"/evidence/{file}", serve(textType, l.serveEvidence))
 		mux.Handle(prefix+"/policy/{file}", serve(textType, l.servePolicy))
 	}
-	return mux
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := m.hosts.Admit(r); err != nil {
+			http.Error(w, err.Error()+`, or under "allow_hosts"`, http.StatusForbidden)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
 }
 
 func serve(contentType string, content func(*http.Request) ([]byte, error)) http.HandlerFunc {
@@ -92,9 +99,7 @@ func (l *Log) serveCheckpoint(*http.Request) ([]byte, error) {
 }
 
 func (l *Log) serveReport(*http.Request) ([]byte, error) {
-	l.mu.Lock()
-	newest := l.report
-	l.mu.Unlock()
+	newest := l.newestReport()
 	if newest == nil {
 		return nil, errNotYet
 	}

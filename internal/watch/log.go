@@ -52,8 +52,9 @@ type Log struct {
 	absences  absences
 	reporting reporting
 
-	// The goroutine that publishes nonces owns this.
-	missed missed
+	// The goroutine that publishes nonces owns missed, and the one that saves exhibits owns exhibits.
+	missed   missed
+	exhibits exhibits
 
 	mu     sync.Mutex
 	status Snapshot
@@ -104,6 +105,7 @@ func (l *Log) open() (err error) {
 	l.listOthers()
 	l.status.Checkpoint = l.openSaved(l.views.Newest)
 	if l.follower, err = monitor.Follow(l.policy, l.source, l.auditDir()); err == nil {
+		l.follower.Compare(l.forkedCheckpoints())
 		return l.openProbes()
 	}
 	// The audit is only an index of the log. What cannot be made again is in the other folders.
@@ -136,6 +138,7 @@ func (l *Log) restartAudit() error {
 	}
 	follower, err := monitor.Follow(l.policy, l.source, l.auditDir())
 	if err == nil {
+		follower.Compare(l.forkedCheckpoints())
 		l.follower = follower
 	}
 	return err

@@ -24,11 +24,13 @@ import (
 
 	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/durable"
+	"github.com/rollcall-log/rollcall/internal/hostcheck"
 )
 
 // A Monitor watches one or more logs. It is safe for concurrent use.
 type Monitor struct {
 	logs     []*Log
+	hosts    hostcheck.Names
 	hook     *alert.Webhook
 	lock     *flock.Flock
 	registry *prometheus.Registry
@@ -48,7 +50,7 @@ func Open(c Config) (*Monitor, error) {
 	if err := durable.MkdirAll(c.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the monitor's folder: %w", err)
 	}
-	m := &Monitor{lock: flock.New(filepath.Join(c.Dir, "lock"))}
+	m := &Monitor{hosts: c.Hosts, lock: flock.New(filepath.Join(c.Dir, "lock"))}
 	if locked, err := m.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
@@ -95,7 +97,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 	defer stop(nil)
 	var wg sync.WaitGroup
 	for _, l := range m.logs {
-		tasks := []func(context.Context) error{l.runPolls, l.runViews, l.runNonces, l.runProbes}
+		tasks := []func(context.Context) error{l.runPolls, l.runViews, l.runNonces, l.runExhibits, l.runProbes}
 		if m.hook != nil {
 			tasks = append(tasks, func(ctx context.Context) error { return l.alerts.Deliver(ctx, m.hook) })
 		}

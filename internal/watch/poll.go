@@ -27,6 +27,8 @@ type round struct {
 	behind *policy.Checkpoint
 	// cut says that the stint ended before the log did.
 	cut bool
+	// noTiles spares the other comparisons a wait for the same time-out.
+	noTiles bool
 }
 
 // whole reports whether the audit has read all that the log ever showed. Short of that, later entries may cure an
@@ -109,7 +111,7 @@ func (l *Log) advance(ctx context.Context) (*round, error) {
 	case r.cut && errors.Is(failure, context.Canceled):
 	case isDiverged && diverged.Cause == nil:
 		// From here on the report is that of a fresh audit which is shown the old checkpoint.
-		if err := l.keepFork(ctx, fromLogEarlier, diverged.Saved, diverged.Shown, log.NewTree(l.source, diverged.Shown.Head)); err != nil {
+		if err := l.keepFork(ctx, fromLogEarlier, diverged.Saved, diverged.Shown); err != nil {
 			return nil, err
 		}
 		l.views.Newest = nil

@@ -2,12 +2,14 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/exhibit"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 	"github.com/rollcall-log/rollcall/policy"
@@ -141,17 +143,18 @@ func (s *Snapshot) noteViews(newest *policy.Checkpoint, outcomes map[string]Agre
 }
 
 func (l *Log) compare(ctx context.Context, r *round, from string, c *policy.Checkpoint) (Agreement, error) {
-	ours, tree := r.reading.Checkpoint, r.reading.Tree
+	ours := r.reading.Checkpoint
 	switch {
 	case ours != nil && c.Head == ours.Head:
 		return Agrees, nil
 	case ours != nil && c.Size == ours.Size:
-		return Conflicts, l.keepFork(ctx, from, c, ours, tree)
-	case ours != nil && c.Size < ours.Size && r.trouble != Unreachable:
-		if root, err := tree.RootAt(ctx, c.Size); err == nil && root == c.Root {
+		return Conflicts, l.keepFork(ctx, from, c, ours)
+	case ours != nil && c.Size < ours.Size && !r.noTiles:
+		root, err := r.reading.Tree.RootAt(ctx, c.Size)
+		if r.noTiles = errors.Is(err, log.ErrUnreachable); err == nil && root == c.Root {
 			return Agrees, nil
 		} else if err == nil {
-			return Conflicts, l.keepFork(ctx, from, c, ours, tree)
+			return Conflicts, l.keepFork(ctx, from, c, ours)
 		}
 	}
 	// Two roots of one size need no log to compare.
@@ -160,15 +163,14 @@ func (l *Log) compare(ctx context.Context, r *round, from string, c *policy.Chec
 			continue
 		}
 		if other := l.openSaved(u.Note); other != nil && other.Root != c.Root {
-			return Conflicts, l.keepFork(ctx, from, c, other, nil)
+			return Conflicts, l.keepFork(ctx, from, c, other)
 		}
 	}
 	return Undecided, nil
 }
 
-// keepFork stores a checkpoint that is not part of the history of against, whose tree is given unless their sizes
-// are equal, and raises the incident.
-func (l *Log) keepFork(ctx context.Context, from string, seen, against *policy.Checkpoint, tree *log.Tree) error {
+// keepFork stores a checkpoint that is not part of the history of against, and raises the incident.
+func (l *Log) keepFork(ctx context.Context, from string, seen, against *policy.Checkpoint) error {
 	room := forksPerParty
 	if from == fromLog || from == fromLogEarlier {
 		room = forksByLog
@@ -181,15 +183,17 @@ func (l *Log) keepFork(ctx context.Context, from string, seen, against *policy.C
 	if room <= 0 || slices.ContainsFunc(l.forkedCheckpoints(), func(c *policy.Checkpoint) bool { return c.Head == seen.Head }) {
 		return nil
 	}
-	files, err := l.keepCheckpoints(ctx, seen, against, tree)
+	files, err := l.keepCheckpoints(ctx, seen, against)
 	if err != nil {
 		return err
 	}
 	l.views.Forks, l.views.Lied = append(l.views.Forks, fork{from, seen.Note}), true
+	l.follower.Compare(l.forkedCheckpoints())
 	return l.alerts.Update(func(c *alert.Change) {
 		c.Save(viewsState, l.views)
-		c.Raise(forkKey, alert.Incident{Code: string(audit.SplitView), Class: audit.Proof, Evidence: files, Message: fmt.Sprintf(
-			"The log is lying: it has signed two histories. The checkpoint of size %d that %s showed is not part of the one of size %d. "+
-				"Both bear the log's signature, and are kept as evidence.", seen.Size, from, against.Size)})
+		c.Raise(forkKey, alert.Incident{Code: string(audit.SplitView), Class: audit.Proof, Evidence: files,
+			Exhibit: exhibit.FileName(forkFinding(seen)), Message: fmt.Sprintf(
+				"The log is lying: it has signed two histories. The checkpoint of size %d that %s showed is not part of the one of size %d. "+
+					"Both bear the log's signature, and are kept as evidence.", seen.Size, from, against.Size)})
 	})
 }
