@@ -42,7 +42,7 @@ func TestAProofRaisesOneAlertAtOnce(t *testing.T) {
 		"false-tally": func(w *world) {
 			g := w.guards[0]
 			b := g.Batch(w.log, g.admitted)
-			b.Tally = &entry.Tally{Tickets: 1, Counted: 1, Yes: []uint64{1}}
+			b.Tally = &entry.Tally{Through: 1, Counted: 1, Yes: []uint64{1}}
 			w.log.Add(b, g.Key)
 		},
 		"split-view": func(w *world) { w.log.Add(w.fork(4, 6).Nonce(), testkit.Verifier) },

@@ -79,7 +79,8 @@ func (l *Log) judgeTrouble(c *alert.Change, r *round) (Condition, string) {
 }
 
 func (l *Log) judgeAge(c *alert.Change, r *round) (Condition, string) {
-	h, now, maxAge := &l.health, l.now(), l.config.MaxAge
+	// The time that the reading took is not the log's doing.
+	h, now, maxAge := &l.health, r.started, l.config.MaxAge
 	var through time.Time
 	if l.report != nil && l.report.Through != nil {
 		through = *l.report.Through
@@ -87,7 +88,7 @@ func (l *Log) judgeAge(c *alert.Change, r *round) (Condition, string) {
 	// A long log is not stale while the audit gains on it.
 	lag := now.Sub(through)
 	if r.cut && (h.lag == 0 || lag < h.lag) {
-		h.Steady = now
+		h.Steady = l.now()
 	}
 	h.lag = lag
 
@@ -125,10 +126,10 @@ func (l *Log) whyStale(r *round) string {
 		return "The log grows faster than this monitor can fetch and audit it."
 	case r.behind != nil:
 		return fmt.Sprintf("The log now shows %d entries, fewer than it did before: it is serving an old copy, or has lost some.", r.behind.Size)
-	case l.now().Sub(newest.Time) > l.config.MaxAge-l.policy.Grace:
+	case r.started.Sub(newest.Time) >= l.config.Hold:
 		return fmt.Sprintf("Its newest checkpoint dates from %s: the log or its witnesses have stopped, or this machine's clock is fast.", moment(newest.Time))
 	case l.config.Key == nil:
 		return "The policy's verifiers have stopped publishing nonces, or the log leaves them out. Give this monitor a key to publish its own."
 	}
-	return "Nonces are not reaching the log."
+	return fmt.Sprintf("Its newest checkpoint dates from %s, but nonces are not reaching it.", moment(newest.Time))
 }

@@ -17,6 +17,8 @@ const stint = 30 * time.Second
 
 // A round is what one poll learnt.
 type round struct {
+	// started is about when the log's checkpoint was read.
+	started time.Time
 	// reading is the audit as the poll left it, without its auditor. Audited is how far that has read.
 	reading monitor.Reading
 	audited uint64
@@ -86,13 +88,13 @@ func (l *Log) poll(ctx context.Context) (more bool, err error) {
 
 // advance returns an error only if the monitor itself has failed.
 func (l *Log) advance(ctx context.Context) (*round, error) {
-	r, started := &round{}, l.now()
+	r := &round{started: l.now()}
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	first := true
 	failure := l.follower.Advance(reading, 0, func(done, total uint64) {
 		l.setStatus(func(s *Snapshot) { s.Audited, s.Size = done, total })
-		if !first && done < total && l.now().Sub(started) > stint {
+		if !first && done < total && l.now().Sub(r.started) > stint {
 			r.cut = true
 			stop()
 		}
@@ -115,7 +117,7 @@ func (l *Log) advance(ctx context.Context) (*round, error) {
 			return nil, err
 		}
 		l.views.Newest = nil
-		return &round{cut: true}, l.restartAudit()
+		return &round{started: r.started, cut: true}, l.restartAudit()
 	case errors.Is(failure, monitor.ErrShortLog):
 		r.behind = diverged.Shown
 	case isDiverged:
