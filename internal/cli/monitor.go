@@ -127,14 +127,14 @@ func announceMonitor(out *output, m *watch.Monitor, config *watch.Config, url st
 	}
 	var logs []watched
 	out.line("The monitor is running at %s. Stop it with Ctrl-C.", url)
-	for i, l := range m.Logs() {
+	for _, l := range m.Logs() {
 		base := url + "/logs/" + l.Name()
 		logs = append(logs, watched{l.Name(), l.Policy().Origin, base + "/report.json"})
 		out.line("  %s\n    report  %s/report.json", l.Policy().Origin, base)
-		if config.Logs[i].Publish != "" {
+		if l.Config().Publish != "" {
 			out.line("    policy  %s/policy/policy.yaml", base)
 		}
-		if config.Logs[i].Key == nil {
+		if l.Config().Key == nil {
 			out.line("    It has no key, so it relies on other verifiers' nonces.")
 		}
 	}

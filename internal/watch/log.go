@@ -164,6 +164,9 @@ func (l *Log) Name() string { return l.config.Name }
 // Policy is what the log is held to.
 func (l *Log) Policy() *policy.Policy { return l.policy }
 
+// Config is how the log is watched, with the defaults filled in.
+func (l *Log) Config() LogConfig { return l.config }
+
 // Evidence holds the files that incidents name.
 func (l *Log) Evidence() fs.FS { return os.DirFS(l.evidenceDir()) }
 
