@@ -60,6 +60,8 @@ func checkConversation(origin string, turns []Turn, check func(Turn) (*Result, e
 	for i, turn := range turns {
 		results[i].account(turn.Proof.Receipt, known[i])
 	}
+	last := len(turns) - 1
+	results[last].ReasoningUncompared = api.QuotesReasoning(known[last][entry.PartPrompt])
 	return results, nil
 }
 

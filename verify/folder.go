@@ -43,7 +43,10 @@ func openFolder(dir, origin string) (folder, error) {
 
 func (f folder) proofFile(id string) string   { return filepath.Join(f.dir, id+".json") }
 func (f folder) receiptFile(id string) string { return filepath.Join(f.dir, unconfirmedDir, id+".txt") }
-func (f folder) forkFile() string             { return filepath.Join(f.dir, "split-view.txt") }
+func (f folder) evidenceFile(id string) string {
+	return filepath.Join(f.dir, unconfirmedDir, id+".json")
+}
+func (f folder) forkFile() string { return filepath.Join(f.dir, "split-view.txt") }
 
 // Nothing signs an ID, so a host must not reach another file with it, or an earlier response's.
 var (
@@ -76,6 +79,7 @@ func (f folder) confirm(id string, proof *entry.Proof) error {
 	} else if err != nil {
 		return err
 	}
+	_ = os.Remove(f.evidenceFile(id)) // There is one only if an earlier policy refused the proof.
 	if err := os.Remove(f.receiptFile(id)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -96,7 +100,7 @@ func (f folder) sameReceipt(id string, r *entry.Receipt) error {
 // update saves a finding, after its evidence if it has any.
 func (f folder) update(r *keptReceipt, evidence *entry.Proof) error {
 	if evidence != nil {
-		if err := writeProof(durable.WriteFile, filepath.Join(f.dir, unconfirmedDir, r.id+".json"), evidence); err != nil {
+		if err := writeProof(durable.WriteFile, f.evidenceFile(r.id), evidence); err != nil {
 			return err
 		}
 	}

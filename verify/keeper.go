@@ -73,12 +73,17 @@ type keptReceipt struct {
 	code     Subject
 	detail   string
 	next     time.Time
+	// inherited is set while the finding is an earlier run's, whose policy may have been another.
+	inherited bool
 
 	asking lock
 	proved bool // held by asking
 }
 
 func (r *keptReceipt) isFinal() bool {
+	if r.inherited && (r.code == Unapproved || r.code == Revoked) {
+		return false
+	}
 	return r.code != "" && r.code != UnloggedReceipt && r.code != StaleLog
 }
 
@@ -88,6 +93,7 @@ func newKeeper(v *logView, f folder, logger *slog.Logger, now func() time.Time) 
 	for _, r := range left {
 		k.unconfirmed[r.id] = r
 		k.setFinding(r, r.code, r.detail)
+		r.inherited = true
 	}
 	return k, err
 }
@@ -95,7 +101,7 @@ func newKeeper(v *logView, f folder, logger *slog.Logger, now func() time.Time) 
 func (k *keeper) setFinding(r *keptReceipt, code Subject, detail string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if r.code, r.detail = code, detail; code == "" {
+	if r.code, r.detail, r.inherited = code, detail, false; code == "" {
 		return
 	}
 	if code == Equivocation || code == SplitView {
@@ -219,7 +225,7 @@ func (k *keeper) confirm(r *keptReceipt, proof *entry.Proof) error {
 		return err
 	}
 	if r.proved = true; r.code != "" {
-		k.logger.Info("a late record is in the log after all", "was", r.code, "proof", k.folder.proofFile(r.id))
+		k.logger.Info("a receipt has its proof after all", "was", r.code, "proof", k.folder.proofFile(r.id))
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

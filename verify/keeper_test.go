@@ -146,3 +146,19 @@ func TestAResponseIsRefusedIfItsReceiptCannotBeKept(t *testing.T) {
 	}
 	r.expectRefusal("no folder", "not_kept")
 }
+
+func TestAFindingOfAnotherPolicyIsJudgedAgain(t *testing.T) {
+	r := newRig(t, script{}.play())
+	r.ask()
+	r.flush()
+	service := r.policy.Services[0]
+	approved := service.Measurements
+	service.Measurements = nil
+	r.restart()
+	r.expectStanding("an old policy", 0, verify.Unapproved)
+	r.restart()
+	r.expectStanding("the same one again", 0, verify.Unapproved)
+	service.Measurements = approved
+	r.restart()
+	r.expectStanding("the right one", 0)
+}

@@ -33,13 +33,14 @@ func evaluationsOf(p *policy.Policy, declaration approval.Logged) (list []Evalua
 	return list
 }
 
-// traceModel finds the model that the request went to, and the evaluations that reach it.
+// traceModel finds the model whose reply was released, and the evaluations that reach it.
 func (rec *Record) traceModel() {
 	at := -1
 	switch answered := rec.Outcome == entry.Served || rec.Outcome == entry.Flagged; {
+	case !answered:
 	case rec.Details != nil && rec.Details.ServedBy != "":
 		at = slices.IndexFunc(rec.Models, func(m entry.Component) bool { return m.Name == rec.Details.ServedBy })
-	case answered && len(rec.Models) == 1:
+	case len(rec.Models) == 1:
 		at = 0
 	}
 	if at < 0 {

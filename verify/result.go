@@ -28,6 +28,8 @@ type Result struct {
 	// Checked names the parts whose content was given or embedded, and matches. Unchecked names the others.
 	Checked   []string `json:"checked"`
 	Unchecked []string `json:"unchecked"`
+	// ReasoningUncompared is set on the last turn of a conversation whose history quotes reasoning. No proof attests that.
+	ReasoningUncompared bool `json:"reasoning_uncompared,omitzero"`
 
 	// Exactly one of Record and Imported is set.
 	Record   *Record   `json:"record,omitempty"`
@@ -51,7 +53,7 @@ type Record struct {
 	// UncheckedKinds are the kinds of content, such as "images", that the declaration lets pass unread.
 	// Details says which of them this exchange held.
 	UncheckedKinds []string `json:"unchecked_kinds,omitempty"`
-	// Model is the one of Models that the request went to. It is nil if there was none, or the proof does not say.
+	// Model is the one of Models whose reply was released. It is nil if there was none, or the proof does not say.
 	Model       *entry.Component `json:"model,omitempty"`
 	Evaluations []Evaluation     `json:"evaluations,omitempty"`
 	// Reply is the text of the reply, if that part was checked. It is the model's: quote it for a terminal.

@@ -9,15 +9,23 @@ import (
 	"github.com/rollcall-log/rollcall/internal/chat"
 )
 
+// maxEarlyEvent is the most that is decoded at once before any receipt is checked. A longer event is held.
+const maxEarlyEvent = 256 << 10
+
 func (x *exchange) passesSpans(resp *http.Response) bool {
-	return !x.options.HoldStreams && !x.options.WaitForLog &&
-		resp.StatusCode == http.StatusOK && isStream(resp.Header) && resp.Header.Get(streamHeader) == "spans"
+	if x.options.HoldStreams || x.options.WaitForLog || resp.StatusCode != http.StatusOK || !isStream(resp.Header) || resp.Header.Get(streamHeader) != "spans" {
+		return false
+	}
+	// An SDK that asked for no stream would return it as a text, error events and all.
+	req, err := x.api.ParseRequest(x.body)
+	return err == nil && req.Stream()
 }
 
 func (x *exchange) inSpans(resp *http.Response) *http.Response {
 	s := &spans{exchange: x, header: resp.Header.Clone(), body: resp.Body}
 	s.source = io.TeeReader(io.LimitReader(resp.Body, MaxBodySize+1), &s.received)
-	s.events = x.api.NewStream(s.source, 0)
+	s.early.R = s.source
+	s.events = x.api.NewSkimmer(&s.early)
 	resp.Body, resp.ContentLength = s, -1
 	resp.Header.Del("Content-Length")
 	setType(resp.Header, typeStream)
@@ -34,6 +42,7 @@ type spans struct {
 	header http.Header
 	body   io.Closer
 	source io.Reader
+	early  io.LimitedReader
 	events *chat.Stream
 
 	received bytes.Buffer
@@ -63,6 +72,7 @@ func (s *spans) Read(p []byte) (int, error) {
 }
 
 func (s *spans) nextEvent() []byte {
+	s.early.N = maxEarlyEvent
 	if s.events.Next() != nil || s.events.Done() {
 		return nil
 	}

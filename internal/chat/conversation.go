@@ -13,9 +13,10 @@ import (
 // Continues checks, on canonical contents, that a prompt is an earlier prompt, then one choice of the earlier
 // reply, and then nothing more in the model's name. Reasoning is no part of a reply, and so is not compared.
 func (a *API) Continues(earlierPrompt, earlierReply, prompt []byte) error {
-	var earlier, history []object
+	earlier, earlierOK := decodeHistory(earlierPrompt)
+	history, ok := decodeHistory(prompt)
 	var choices []choice
-	if json.Unmarshal(earlierPrompt, &earlier) != nil || json.Unmarshal(earlierReply, &choices) != nil || json.Unmarshal(prompt, &history) != nil {
+	if !earlierOK || !ok || json.Unmarshal(earlierReply, &choices) != nil {
 		return errors.New("a prompt or reply is not in its canonical form")
 	}
 	if len(history) <= len(earlier) {
@@ -35,6 +36,8 @@ func (a *API) Continues(earlierPrompt, earlierReply, prompt []byte) error {
 			ended = true
 		case ended:
 			return fmt.Errorf("its message %d is in the model's name, and is no attested reply", i+1)
+		case extrasOf(history[i]).other:
+			return fmt.Errorf("its message %d holds more than text, tool calls and reasoning, or has another role than assistant, and no proof attests that", i+1)
 		default:
 			quoted = append(quoted, said)
 		}
@@ -48,11 +51,21 @@ func (a *API) Continues(earlierPrompt, earlierReply, prompt []byte) error {
 
 // Opens reports whether a canonical prompt holds nothing in the model's name.
 func (a *API) Opens(prompt []byte) bool {
-	var history []object
+	history, ok := decodeHistory(prompt)
 	var r reader
-	return json.Unmarshal(prompt, &history) == nil && !slices.ContainsFunc(history, func(message object) bool {
+	return ok && !slices.ContainsFunc(history, func(message object) bool {
 		role, _ := a.dialect.read(&r, message)
 		return role == RoleAssistant
+	})
+}
+
+// QuotesReasoning reports whether a canonical prompt holds reasoning in the model's name.
+func (a *API) QuotesReasoning(prompt []byte) bool {
+	history, _ := decodeHistory(prompt)
+	var r reader
+	return slices.ContainsFunc(history, func(message object) bool {
+		role, _ := a.dialect.read(&r, message)
+		return role == RoleAssistant && extrasOf(message).reasoning
 	})
 }
 

@@ -1,17 +1,13 @@
 package chat
 
-import (
-	"iter"
-
-	"github.com/go-json-experiment/json"
-)
+import "iter"
 
 // Earlier yields, oldest first, the canonical prompt and reply of each turn that a canonical prompt quotes. They
 // are what was attested only if the turn had one choice, and its messages were sent again unchanged.
 func (a *API) Earlier(prompt []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(prompt, reply []byte) bool) {
-		var history []object
-		if json.Unmarshal(prompt, &history) != nil {
+		history, ok := decodeHistory(prompt)
+		if !ok {
 			return
 		}
 		var r reader

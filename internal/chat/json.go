@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -21,10 +22,17 @@ const (
 	maxRequestValues = 200_000
 )
 
-// measure returns the depth of JSON and, give or take its empty containers, how many values it has. It builds nothing.
-func measure(data []byte) (depth, values int) {
-	level, inString := 0, false
+// longDigits is the length from which a whole number may not fit a double.
+const longDigits = 16
+
+// measure returns the depth of JSON, about how many values it has, and its longest run of digits. It builds nothing.
+func measure(data []byte) (depth, values, digits int) {
+	level, run, inString := 0, 0, false
 	for i := 0; i < len(data); i++ {
+		if run++; inString || data[i] < '0' || data[i] > '9' {
+			run = 0
+		}
+		digits = max(digits, run)
 		switch c := data[i]; {
 		case c == '"':
 			inString = !inString
@@ -40,16 +48,36 @@ func measure(data []byte) (depth, values int) {
 			values++
 		}
 	}
-	return depth, values
+	return depth, values, digits
 }
+
+// keepLongIntegers leaves them as they are written. Tools take such ids exactly, so two must not pass for one.
+var keepLongIntegers = json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, v *any) error {
+	if decoder.PeekKind() != '0' {
+		return errors.ErrUnsupported
+	}
+	number, err := decoder.ReadValue()
+	if err != nil {
+		return err
+	}
+	if *v, err = strconv.ParseFloat(string(number), 64); len(number) >= longDigits && !bytes.ContainsAny(number, ".eE") {
+		*v = number.Clone()
+	}
+	return err
+}))
 
 // decode reads I-JSON (RFC 7493), on which parsers agree. The library's errors quote keys, so none is passed on.
 func decode(data []byte) (any, error) {
-	if depth, _ := measure(data); depth > maxDepth {
+	depth, _, digits := measure(data)
+	if depth > maxDepth {
 		return nil, fmt.Errorf("the JSON is nested more than %d deep", maxDepth)
 	}
 	var v any
-	err := json.Unmarshal(data, &v)
+	var options []json.Options
+	if digits >= longDigits { // the slower way
+		options = append(options, keepLongIntegers)
+	}
+	err := json.Unmarshal(data, &v, options...)
 	if err == nil {
 		return v, nil
 	}
@@ -78,10 +106,19 @@ func decodeObject(data []byte) (object, error) {
 	return o, nil
 }
 
+// decodeHistory reads a canonical prompt.
+func decodeHistory(prompt []byte) (history []object, ok bool) {
+	v, err := decode(prompt)
+	var r reader
+	history = r.objects(object{"": v}, "")
+	return history, err == nil && r.err == nil
+}
+
+// canonical follows RFC 8785, but keeps the digits of long whole numbers.
 func canonical(v any) ([]byte, error) {
 	data, err := json.Marshal(v)
 	if err == nil {
-		err = (*jsontext.Value)(&data).Canonicalize()
+		err = (*jsontext.Value)(&data).Canonicalize(jsontext.CanonicalizeRawInts(false))
 	}
 	if err != nil {
 		return nil, errors.New("the content has no canonical form")

@@ -14,7 +14,7 @@ type Request struct {
 
 // ParseRequest decodes a JSON object. Only [Request.Content] says whether it is fit to be forwarded.
 func (a *API) ParseRequest(body []byte) (*Request, error) {
-	if _, values := measure(body); values > maxRequestValues {
+	if _, values, _ := measure(body); values > maxRequestValues {
 		return nil, fmt.Errorf("the JSON has more than %d values", maxRequestValues)
 	}
 	o, err := decodeObject(body)

@@ -34,11 +34,11 @@ func withArguments(quoted string) string {
 }
 
 func TestPrompt(t *testing.T) {
-	const want = `[{"content":"<é>\n\u001f","role":"user"},{"role":"assistant","x":{"n":1e+21,"null":null,"😀":0,"ｚ":100}}]`
+	const want = `[{"content":"<é>\n\u001f","role":"user"},{"role":"assistant","x":{"big":1000000000000000000001,"n":1e+21,"null":null,"😀":0,"ｚ":100}}]`
 	for _, body := range []string{
 		`{"messages":` + want + `}`,
 		`{"model":"m", "messages":[ {"role":"user","name":null,"content":"\u003c\u00e9>\u000a\u001F"},
-			{"role":"assistant","content":null,"x":{"ｚ":1.0e2,"😀":-0,"null":null,"n":1000000000000000000000}} ], "stream":true}`,
+			{"role":"assistant","content":null,"x":{"ｚ":1.0e2,"😀":-0,"null":null,"n":10e20,"big":1000000000000000000001}} ], "stream":true}`,
 	} {
 		if got, err := Completions.Prompt([]byte(body)); string(got) != want || err != nil {
 			t.Errorf("got %s, %v", got, err)

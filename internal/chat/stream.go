@@ -29,6 +29,17 @@ func (a *API) NewStream(r io.Reader, holdBackChars int) *Stream {
 	return &Stream{api: a, events: newEventReader(r), gatherer: a.dialect.newGatherer(), hold: holdBack{chars: holdBackChars}}
 }
 
+// NewSkimmer returns a stream that only tells events apart, and keeps nothing but their bytes. It has no content.
+func (a *API) NewSkimmer(r io.Reader) *Stream {
+	return &Stream{api: a, events: newEventReader(r), gatherer: skimmer{}}
+}
+
+type skimmer struct{}
+
+func (skimmer) gather(*reader, object)   {}
+func (skimmer) choices(*reader) []choice { return nil }
+func (skimmer) inspect(*Stream, object)  {}
+
 // Next takes in one more event, or returns [io.EOF] if the last one is in. It refuses an event that another parser
 // could read differently.
 func (s *Stream) Next() error {

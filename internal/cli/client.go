@@ -26,10 +26,10 @@ const lastLook = 3 * time.Second
 
 type clientFlags struct {
 	policyFlags
-	options              verify.TransportOptions
-	url, address, caFile string
-	hosts                []string
-	timeout, maxAge      *duration
+	options                verify.TransportOptions
+	url, address, caFile   string
+	hosts                  []string
+	timeout, maxAge, drain *duration
 }
 
 func clientCommand(out *output) *cobra.Command {
@@ -53,6 +53,7 @@ answer to that very request; otherwise the SDK raises an error. Each proof is ke
 	c.Flags().StringVar(&f.caFile, "ca-file", "", "`file` of the certificates to trust for the provider, instead of the system's")
 	c.Flags().StringSliceVar(&f.hosts, "allow-host", nil, "host `names` by which this proxy is reached, besides localhost")
 	f.timeout = timeoutFlag(c)
+	f.drain = durationFlag(c, "drain", time.Minute, "how long open requests may take once the client is told to stop")
 	f.maxAge = durationFlag(c, "max-age", verify.DefaultMaxLogAge, "refuse requests if the log's rulings are older than this")
 	return c
 }
@@ -104,7 +105,7 @@ func (f *clientFlags) run(c *cobra.Command, out *output) (err error) {
 	out.line("client serving at %s, for the service %q at %s", base, service.Name, provider)
 	out.line("  export OPENAI_BASE_URL=%s/v1 ANTHROPIC_BASE_URL=%s", base, base)
 	out.object(map[string]string{"url": base, "service": service.Name, "dir": o.Dir})
-	err = serveUntilStopped(c.Context(), l, client.Handler(provider, checker, f.hosts, o.Logger), o.Logger)
+	err = serveAndDrain(c.Context(), l, client.Handler(provider, checker, f.hosts, o.Logger), o.Logger, f.drain.Duration)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), lastLook)
 	defer cancel()

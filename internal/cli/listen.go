@@ -21,13 +21,17 @@ func listen(address string) (net.Listener, error) {
 }
 
 // serveUntilStopped serves HTTP until ctx ends, and then gives open requests a moment to finish.
-func serveUntilStopped(ctx context.Context, l net.Listener, handler http.Handler, logger *slog.Logger) (err error) {
+func serveUntilStopped(ctx context.Context, l net.Listener, handler http.Handler, logger *slog.Logger) error {
+	return serveAndDrain(ctx, l, handler, logger, 2*time.Second)
+}
+
+func serveAndDrain(ctx context.Context, l net.Listener, handler http.Handler, logger *slog.Logger, drain time.Duration) (err error) {
 	server, failed := serve.HTTP(handler, logger), make(chan error, 1)
 	go func() { failed <- server.Serve(l) }()
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
 		defer cancel()
 		_ = server.Shutdown(ctx) // Close cuts off whoever is slower.
 	}

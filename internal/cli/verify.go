@@ -136,7 +136,11 @@ func (f *verifyFlags) check(c *cobra.Command, p *policy.Policy, turns []verify.T
 func printConversation(out *output, results []verified, turns []verify.Turn) {
 	simulated := slices.ContainsFunc(results, func(v verified) bool { return v.Simulated })
 	out.line("%s", verifiedWord(simulated))
-	out.paragraph("", "A conversation of %d turns. Each turn's history is exactly the earlier attested turns.", len(turns))
+	var except string
+	if results[len(results)-1].ReasoningUncompared {
+		except = ", but for the reasoning that it quotes, which no proof attests and anyone may have written"
+	}
+	out.paragraph("", "A conversation of %d turns. Each turn's history is exactly the earlier attested turns%s.", len(turns), except)
 	notes := []string{}
 	for i, v := range results {
 		out.line("Turn %d", i+1)

@@ -3,6 +3,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,11 +16,15 @@ import (
 
 	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
+	"github.com/rollcall-log/rollcall/internal/socket"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
 // longestExchange stands in for the server's write time-out, which a model may well outlast.
 const longestExchange = time.Hour
+
+// errNoResponse stands for the errors of HTTP, which quote what the provider sent.
+var errNoResponse = errors.New("it sent no whole HTTP response in time; the client's log has the details")
 
 // ParseURL reads the provider's base URL. A final /v1, as OpenAI's SDKs want it, is dropped.
 func ParseURL(text string) (*url.URL, error) {
@@ -44,8 +49,9 @@ func Handler(provider *url.URL, checker *verify.Transport, names hostcheck.Names
 			if r.Context().Err() == nil {
 				logger.Warn("no answer from the provider", "error", err)
 			}
+			cause := cmp.Or(socket.Cause(err), errNoResponse)
 			// An SDK would try again after a network failure, and so it may here.
-			writeError(w, r, http.StatusBadGateway, "provider_unreachable", fmt.Sprintf("The Rollcall client got no answer from %s: %v.", provider.Host, err))
+			writeError(w, r, http.StatusBadGateway, "provider_unreachable", fmt.Sprintf("The Rollcall client got no answer from %s: %v.", provider.Host, cause))
 		},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

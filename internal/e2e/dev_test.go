@@ -80,3 +80,11 @@ func TestDevKeepsAnEditedPolicy(t *testing.T) {
 	f.prove(t, second.policyFile).exits(0)
 	audit(t, second.policyFile, "--json").prints(`"loss_budget": 7`, `"serial": 2`, `"status": "closed"`)
 }
+
+func TestVerifyNamesNoModelForAReplyThatWasNotReleased(t *testing.T) {
+	t.Parallel()
+	s := startDev(t, t.TempDir())
+	f := s.ask(t, "Say backwards: tnega evren", false).files(t)
+	f.prove(t, s.policyFile).exits(0)
+	f.verify(t, s.policyFile).exits(0).prints("no model's whole reply was released")
+}

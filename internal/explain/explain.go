@@ -95,6 +95,8 @@ func Moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC
 func addModels(field adder, r *verify.Result) {
 	rec := r.Record
 	switch m := rec.Model; {
+	case m == nil && rec.Outcome != entry.Served && rec.Outcome != entry.Flagged:
+		field("Model", "no model's whole reply was released; declared are %s", Components(rec.Models))
 	case m == nil && rec.Details == nil:
 		field("Model", "not disclosed; declared are %s", Components(rec.Models))
 	case m == nil:
