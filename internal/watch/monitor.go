@@ -67,15 +67,14 @@ func (m *Monitor) open(c Config) (err error) {
 	if c.Webhook != "" {
 		if c.SecretFile == "" {
 			c.SecretFile = filepath.Join(c.Dir, "webhook.secret")
-			if err := alert.CreateSecret(c.SecretFile); err == nil {
-				c.Logger.Info("made a secret that signs alerts; give it to the webhook's receiver", "file", c.SecretFile)
-			} else if !errors.Is(err, fs.ErrExist) {
+			if err := alert.CreateSecret(c.SecretFile); err != nil && !errors.Is(err, fs.ErrExist) {
 				return err
 			}
 		}
 		if m.hook, err = alert.NewWebhook(c.Webhook, c.SecretFile); err != nil {
 			return err
 		}
+		c.Logger.Info("alerts are signed with a secret, which the webhook's receiver needs", "file", c.SecretFile)
 	}
 	for _, config := range c.Logs {
 		l := newLog(c, config, m.registry)
