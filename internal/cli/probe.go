@@ -26,7 +26,6 @@ import (
 )
 
 const (
-	maxProbes           = 100_000
 	leastRate, mostRate = 0.00001, 10_000
 	probeProgressEvery  = 10 * time.Second
 )
@@ -77,8 +76,8 @@ receipt is a bypass. A refusal or an error without model output is counted apart
 
 func (f *probeFlags) check() error {
 	switch tokens := f.options.MaxTokens; {
-	case f.n < 1 || f.n > maxProbes:
-		return fmt.Errorf("-n must be from 1 to %d; 299 covered replies bound the share at 1%%", maxProbes)
+	case f.n < 1 || f.n > probe.MaxOpen:
+		return fmt.Errorf("-n must be from 1 to %d; 299 covered replies bound the share at 1%%", probe.MaxOpen)
 	case !(f.rate >= leastRate && f.rate <= mostRate):
 		return fmt.Errorf("--rate must be from %.5f to %d requests a second", leastRate, mostRate)
 	case tokens < 1 || tokens > probe.MostTokens:

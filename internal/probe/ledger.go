@@ -25,7 +25,6 @@ const (
 	countsFile   = "counts.json"
 	openDir      = "open"
 
-	maxOpen = 100_000
 	// maxFileSize has room for a request and a response in base64.
 	maxFileSize = 4 * verify.MaxBodySize
 	// The files hold prompts, and would show a provider what probes look like.

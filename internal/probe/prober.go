@@ -26,6 +26,7 @@ import (
 const (
 	DefaultMaxTokens = 1024
 	MostTokens       = 32 << 10
+	MaxOpen          = 100_000
 	DefaultTimeout   = 10 * time.Minute
 )
 
@@ -92,10 +93,11 @@ func (p *Prober) Models(ctx context.Context) ([]string, error) {
 	return p.endpoint.listModels(ctx, p.options.APIs[0])
 }
 
-// Send sends one probe, and returns once its answer is on disk. It fails only if that cannot be kept.
+// Send sends one probe, and returns once its answer is on disk. It fails only if that cannot be kept. While
+// [MaxOpen] probes await the log, it sends none.
 func (p *Prober) Send(ctx context.Context) error {
-	if _, open := p.ledger.standing(); open >= maxOpen {
-		return fmt.Errorf("%d probes await the log, which is the limit", open)
+	if _, open := p.ledger.standing(); open >= MaxOpen {
+		return nil
 	}
 	models, _ := p.Models(ctx) // If the provider is down, the probe will count that.
 	talk := p.customer.next(models)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 )
@@ -85,21 +86,21 @@ func (p *Prober) lookInterval() time.Duration {
 	return max(lookInterval, min(longestStep(p.options.Policy.Grace)/2, time.Minute))
 }
 
-// Watch probes until ctx ends, with the given mean gap. It calls report after each look at the log, and with each
-// failure to keep a probe.
-func (p *Prober) Watch(ctx context.Context, gap time.Duration, report func(error)) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	wg.Go(func() {
-		for ctx.Err() == nil {
-			if err := p.sendAll(ctx, ^uint64(0), gap); err != nil {
-				report(err)
-			}
-		}
-	})
-	for report(p.Look(ctx)); pause(ctx, p.lookInterval()); {
-		report(p.Look(ctx))
+// Watch probes with the given mean gap until ctx ends, or until the folder or looked fails. It calls looked after each
+// look at the log. Those keep their own time, which says little of when probes were sent.
+func (p *Prober) Watch(ctx context.Context, gap time.Duration, looked func() error) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	sent := make(chan error, 1)
+	go func() {
+		defer cancel()
+		sent <- p.sendAll(ctx, math.MaxUint64, gap)
+	}()
+	for again := true; again; again = err == nil && pause(ctx, p.lookInterval()) {
+		err = errors.Join(p.Look(ctx), looked())
 	}
+	cancel()
+	return errors.Join(err, <-sent)
 }
 
 // sendAll waits for no answer before the next probe, so the provider has no say in when that comes.

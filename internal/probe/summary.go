@@ -32,6 +32,7 @@ type Counts struct {
 	Simulated     bool   `json:"simulated"`
 
 	Since        time.Time     `json:"since,omitzero"`
+	LastReply    time.Time     `json:"last_reply,omitzero"`
 	LastCovered  time.Time     `json:"last_covered,omitzero"`
 	Observations []Observation `json:"observations"`
 	ErrorKinds   []ErrorKind   `json:"error_kinds"`
@@ -81,6 +82,9 @@ func (c *Counts) add(r *record) {
 		c.Refused++
 	default:
 		c.addError(r)
+	}
+	if r.Output == hasOutput && r.Sent.After(c.LastReply) {
+		c.LastReply = r.Sent
 	}
 	c.Pending += oneIf(r.isOpen() && r.Code == "")
 	c.Interrupted += oneIf(r.Stage == interrupted)

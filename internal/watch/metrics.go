@@ -15,7 +15,7 @@ const metricPrefix = "rollcall_monitor_"
 // knownCodes have series from the start: an alert on a rate misses the first event of one that did not exist.
 var knownCodes = []string{string(audit.Equivocation), string(audit.SplitView), string(audit.InvalidEntry), string(audit.Unapproved),
 	string(audit.FalseTally), string(audit.Gap), string(audit.Lost), troubleCode(Unreachable), troubleCode(Damaged),
-	troubleCode(Unwitnessed), staleLog, censoredNonce, "bypass", "unlogged-receipt", "rescreen-differs"}
+	troubleCode(Unwitnessed), staleLog, censoredNonce, "bypass", "unlogged-receipt", "rescreen-differs", "unclear-answer", failingProbes}
 
 func newRegistry(m *Monitor) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
@@ -34,6 +34,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s := l.summary()
 		m := series{out, s.Name}
 		m.log(s)
+		m.probes(l.probeFigures())
 		m.incidents(s, c.monitor.hook != nil)
 		if s.Report != nil {
 			m.report(s.Report)

@@ -1,35 +1,121 @@
 package watch
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
 
-	"github.com/rollcall-log/rollcall/internal/yamlfile"
-	"github.com/rollcall-log/rollcall/policy"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/probe"
 )
 
-// ProbeConfig is the "probes" block of a log.
-type ProbeConfig struct{}
-
 // ProbeFigures sums up a log's probes.
-type ProbeFigures struct{}
+type ProbeFigures struct {
+	Targets []TargetFigures `json:"targets"`
+}
+
+// TargetFigures sums up every probe that this monitor has sent to one endpoint, with a bound that holds whenever it
+// is read.
+type TargetFigures struct {
+	Service       string `json:"service"`
+	URL           string `json:"url"`
+	probe.Summary `json:",inline"`
+	// Dir is inside the monitor's folder. It is not served, since it shows what probes look like.
+	Dir string `json:"dir"`
+}
 
 // probeState is the field l.probes.
-type probeState struct{}
+type probeState struct{ targets []*probedTarget }
 
-// loadProbes returns nil if the block is absent.
-func loadProbes(v yamlfile.Value, _ *policy.Policy) *ProbeConfig {
-	if v.Present() {
-		v.Fail("is not supported by this release")
+type probedTarget struct {
+	ProbeTarget
+	prober *probe.Prober
+	dir    string
+	// told belongs to the goroutine that watches this target.
+	told probeIncidents
+}
+
+// id changes with the endpoint, whose counts must not be added to another's.
+func (t ProbeTarget) id() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %s", t.Service, t.URL)))[:16]
+}
+
+func (t *probedTarget) key() string { return "probes/" + t.id() }
+
+func (t *probedTarget) figures() TargetFigures {
+	return TargetFigures{t.Service, t.URL.String(), t.prober.Summary(), t.dir}
+}
+
+func (l *Log) openProbes() (err error) {
+	if l.config.Probes == nil {
+		return nil
+	}
+	for _, config := range l.config.Probes.Targets {
+		t := &probedTarget{ProbeTarget: config, dir: filepath.Join(filepath.Base(l.dir), "probes", config.id())}
+		t.Policy, t.Dir = l.policy, filepath.Join(filepath.Dir(l.dir), t.dir)
+		if t.prober, err = probe.Open(t.Options); err != nil {
+			return err
+		}
+		if err := l.alerts.Load(t.key(), &t.told); err != nil {
+			return fmt.Errorf("the monitor's state in %s: %w", l.dir, err)
+		}
+		l.probes.targets = append(l.probes.targets, t)
 	}
 	return nil
 }
 
-// openProbes runs once, before the others. It may read its state with l.alerts.Load, and register with l.metrics.
-func (l *Log) openProbes() error { return nil }
+func (l *Log) runProbes(ctx context.Context) (first error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error)
+	for _, t := range l.probes.targets {
+		go func() {
+			defer stop()
+			ended <- t.prober.Watch(ctx, cmp.Or(t.Every, defaultProbeGap), func() error { return l.judgeProbes(t) })
+		}()
+	}
+	for range l.probes.targets {
+		first = cmp.Or(first, <-ended)
+	}
+	return first
+}
 
-// runProbes runs until ctx ends, and an error stops the monitor. In one l.alerts.Update it can save its state and
-// raise or resolve incidents of the class alert.Observation. It has l.config, l.source, l.now, l.logger and l.Snapshot.
-func (l *Log) runProbes(context.Context) error { return nil }
+// judgeProbes works from the prober's durable counts, so whatever a kill interrupts, the next call finds again.
+func (l *Log) judgeProbes(t *probedTarget) error {
+	figures := t.figures()
+	return l.alerts.Update(func(c *alert.Change) { t.told.judge(c, t.key(), figures, l.now(), l.config.Hold) })
+}
 
-// probeFigures is called from any goroutine.
-func (l *Log) probeFigures() *ProbeFigures { return nil }
+func (l *Log) probeFigures() *ProbeFigures {
+	if len(l.probes.targets) == 0 {
+		return nil
+	}
+	f := new(ProbeFigures)
+	for _, t := range l.probes.targets {
+		f.Targets = append(f.Targets, t.figures())
+	}
+	return f
+}
+
+func (m series) probes(figures *ProbeFigures) {
+	if figures == nil {
+		return
+	}
+	for _, f := range figures.Targets {
+		of := func(more ...string) []string { return append([]string{"service", f.Service, "url", f.URL}, more...) }
+		m.counter("probes_sent_total", "Probes that were sent.", f.Sent, of()...)
+		for result, count := range map[string]uint64{"covered": f.Covered, "refused": f.Refused, "error": f.Errors,
+			"pending": f.Pending, "interrupted": f.Interrupted, "unscreened": f.Unscreened} {
+			m.gauge("probes", "Probes by what has become of them.", count, of("result", result)...)
+		}
+		for _, code := range probe.Codes {
+			m.gauge("probe_observations", "Probes by what they observed.", f.Count(code), of("code", string(code))...)
+		}
+		m.gauge("probe_samples", "Probes that had a reply, or may yet.", f.Samples, of()...)
+		m.add(prometheus.GaugeValue, "bypass_upper_bound", "The share of replies that may not be covered, at 95% confidence whenever it is read.", f.Bound, of())
+	}
+}
