@@ -35,7 +35,7 @@ var (
 	labelKeys = strings.Fields(`id item_id object model type role status system_fingerprint service_tier finish_reason stop_reason
 		obfuscation user tool_choice truncation verbosity effort`)
 
-	eventField    = regexp.MustCompile(`(?m)^(data|event):`)
+	eventField    = regexp.MustCompile(`^:|(^|[\r\n])(data|event):`)
 	partialEscape = regexp.MustCompile(`\\+(u[0-9a-fA-F]{0,3})?$`)
 )
 
@@ -46,16 +46,17 @@ func outputOf(api *chat.API, request []byte, a answer) output {
 		return noOutput
 	}
 	isStream := eventField.Match(body) && body[0] != '{'
-	if _, err := api.Reply(a.Body, isStream); err == nil {
+	succeeded := a.Status < http.StatusMultipleChoices
+	if _, err := api.Reply(a.Body, isStream); err == nil && succeeded {
 		return hasOutput
 	}
 	s := survey{asked: textsOf(api, request)}
 	if isStream {
 		s.readEvents(body)
 	} else {
-		s.readJSON(body)
+		s.readJSON(body, false)
 	}
-	switch succeeded := a.Status < http.StatusMultipleChoices; {
+	switch {
 	case s.words:
 		return hasOutput
 	case !succeeded:
@@ -90,22 +91,29 @@ func (s *survey) readEvents(stream []byte) {
 	stream = bytes.ReplaceAll(bytes.ReplaceAll(stream, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	for event := range bytes.SplitSeq(stream, []byte("\n\n")) {
 		var data []byte
+		var isError bool
 		for line := range bytes.SplitSeq(event, []byte("\n")) {
 			switch name, value, _ := bytes.Cut(line, []byte(":")); string(name) {
 			case "data":
 				data = append(data, value...)
-			case "", "event", "id", "retry":
+			case "event":
+				isError = string(bytes.TrimSpace(value)) == "error"
+			case "", "id", "retry":
 			default:
 				s.other = true
 			}
 		}
 		if data = bytes.TrimSpace(data); len(data) > 0 && !bytes.Equal(data, chat.Done.Data) {
-			s.readJSON(data)
+			s.readJSON(data, isError)
 		}
 	}
 }
 
-func (s *survey) readJSON(text []byte) {
+func (s *survey) readJSON(text []byte, isError bool) {
+	var root []string
+	if isError {
+		root = []string{"error"}
+	}
 	s.other = s.other || (text[0] != '{' && text[0] != '[')
 	// The quotation mark ends a string that was cut short.
 	closed := slices.Concat(partialEscape.ReplaceAll(text, nil), []byte(`"`))
@@ -121,7 +129,7 @@ func (s *survey) readJSON(text []byte) {
 		}
 		if kind, n := d.StackIndex(d.StackDepth()); token.Kind() == '"' && (kind != '{' || n%2 == 0) {
 			text := token.String()
-			s.note(slices.Collect(d.StackPointer().Tokens()), text)
+			s.note(slices.AppendSeq(root, d.StackPointer().Tokens()), text)
 		}
 	}
 }
