@@ -239,7 +239,9 @@ logs:
 	// Whatever reached the provider is counted, and none of it twice.
 	catchUp := func() probeResult {
 		arrived := int(gateway.posts.Load())
-		got := await("each probe so far has ended", func(r probeResult) bool { return r.Sent-r.Pending >= arrived })
+		got := await("each probe so far has ended", func(r probeResult) bool {
+			return r.Sent-r.Pending >= arrived && r.Bypass+r.Interrupted >= int(gateway.bypassed.Load())
+		})
 		if got.Sent != got.Covered+got.Bypass+got.Pending+got.Interrupted || got.Covered+got.Bypass > int(gateway.posts.Load()) || got.Method != "anytime" {
 			t.Errorf("%d probes arrived, and the monitor has %+v", gateway.posts.Load(), got)
 		}
@@ -256,7 +258,7 @@ logs:
 	kills(2)
 	gateway.cheats.Store(false)
 	got := catchUp()
-	if bypassed := int(gateway.bypassed.Load()); got.Bypass > bypassed || got.Bypass+got.Interrupted < bypassed || len(status.Incidents) != 1 || status.Incidents[0].Code != "bypass" {
+	if bypassed := int(gateway.bypassed.Load()); got.Bypass > bypassed || len(status.Incidents) != 1 || status.Incidents[0].Code != "bypass" {
 		t.Errorf("%d probes went around the guard, and the monitor has %+v and the incidents %v", bypassed, got, status.Incidents)
 	}
 	labels := fmt.Sprintf(`log="local",service="chat.example",url=%q}`, gateway.url)

@@ -112,8 +112,8 @@ func (e *endpoint) listModels(ctx context.Context, api *chat.API) ([]string, err
 // shortestRedacted keeps a key such as "none" from striking words out of the evidence.
 const shortestRedacted = 8
 
-// redact strikes credentials from an answer before it is kept. A body that a receipt commits to stays as it is.
-func (e *endpoint) redact(a *answer, signed bool) {
+// redact strikes credentials from an answer before it is kept, since evidence is for showing to others.
+func (e *endpoint) redact(a *answer) {
 	a.Header.Del("Set-Cookie")
 	if len(e.key) < shortestRedacted {
 		return
@@ -124,7 +124,5 @@ func (e *endpoint) redact(a *answer, signed bool) {
 			values[i] = string(strike([]byte(value)))
 		}
 	}
-	if !signed {
-		a.Body = strike(a.Body)
-	}
+	a.Body = strike(a.Body)
 }

@@ -116,8 +116,8 @@ func (p *Prober) Send(ctx context.Context) error {
 	if a.Broken != "" && ctx.Err() != nil {
 		r.Stage = interrupted
 	} else {
-		p.customer.resume(talk, a.Body)
 		p.judge(ctx, r, talk.api, a)
+		p.customer.resume(talk, r.Answer.Body)
 	}
 	if err := p.ledger.write(r); err != nil {
 		p.ledger.note(r) // What was seen still counts.
@@ -133,7 +133,7 @@ func (p *Prober) judge(ctx context.Context, r *record, api *chat.API, a answer) 
 	if r.Output = hasOutput; err != nil || !wasReleased(receipt) {
 		r.Output = outputOf(api, r.Request, withoutReceipt(a, content))
 	}
-	p.endpoint.redact(&r.Answer, err == nil)
+	p.endpoint.redact(&r.Answer)
 	if err != nil {
 		r.lacksReceipt(err)
 		return

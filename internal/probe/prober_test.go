@@ -230,6 +230,26 @@ func TestStrangersBatchNeitherCoversNorAccuses(t *testing.T) {
 	r.expect("samples=1 covered=1")
 }
 
+func TestOnePassReadsEachNewBundleOnce(t *testing.T) {
+	r := newRig(t)
+	grow := func() {
+		for i := range 600 {
+			r.log.Append(fmt.Append(nil, "other ", i))
+		}
+	}
+	r.send(10)
+	grow()
+	r.run(time.Second)
+	grow()
+	r.logReads = nil
+	r.flush()
+	r.expect("samples=10 covered=10")
+	bundles := slices.DeleteFunc(r.logReads, func(path string) bool { return !strings.HasPrefix(path, "/tile/entries/") })
+	if want := []string{"/tile/entries/002", "/tile/entries/003", "/tile/entries/004.p/179"}; !slices.Equal(bundles, want) {
+		t.Errorf("read %q, want %q", bundles, want)
+	}
+}
+
 func TestGuardInAnotherHistory(t *testing.T) {
 	r := newRig(t)
 	r.host = func(a *reply) {
