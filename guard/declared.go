@@ -174,6 +174,15 @@ func (c *Config) Matches(d *Declared) error {
 	return c.verifyPlan(d.Entry.Signers[0])
 }
 
+// Opening returns the effective configuration that d declares, and the salt of its digest if it is hidden.
+func (c *Config) Opening(d *Declared) (config []byte, salt entry.Hash, err error) {
+	if err := c.Matches(d); err != nil {
+		return nil, salt, err
+	}
+	config, err = c.effective()
+	return config, d.salt, err
+}
+
 func planFile(p *entry.Plan) []byte {
 	if p == nil {
 		return nil

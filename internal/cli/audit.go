@@ -14,7 +14,7 @@ import (
 	"github.com/rollcall-log/rollcall/policy"
 )
 
-var verifierCommands = group{"For verifiers:", commands{monitorCommand, nonceCommand, auditCommand, probeCommand, rescreenCommand, approveCommand, revokeCommand, evaluationCommand, planCommand, evidenceCommand}}
+var verifierCommands = group{"For verifiers:", commands{monitorCommand, nonceCommand, auditCommand, reportCommand, probeCommand, rescreenCommand, approveCommand, revokeCommand, evaluationCommand, planCommand, evidenceCommand}}
 
 // An observation is this verifier's own word, and so is kept apart from the report that anyone can reproduce.
 type observation struct {
@@ -54,14 +54,8 @@ func auditCommand(out *output) *cobra.Command {
 			options.Elsewhere = append(options.Elsewhere, seen)
 		}
 		var report *audit.Report
-		if err := readLog(out, p, func(location string) error {
-			source, err := log.NewSource(location)
-			if err != nil {
-				return err
-			}
-			update, erase := out.progress()
-			defer erase()
-			options.Progress = update
+		if err := auditLog(out, p, func(source log.Source, progress func(done, total uint64)) (err error) {
+			options.Progress = progress
 			report, err = monitor.Audit(c.Context(), p, source, options)
 			return err
 		}); errors.Is(err, monitor.ErrShortLog) {

@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard"
+	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
+	"github.com/rollcall-log/rollcall/internal/report"
 	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
@@ -75,14 +78,37 @@ configuration names under "declaration". The guard starts only while its configu
 			return fmt.Errorf("the declaration is in the log, but its file could not be saved; fix that and declare again: %w", err)
 		}
 		body := declared.Entry.Body.(*entry.Declaration)
+		result := map[string]any{"declaration": declared.Entry.ID, "index": inclusion.Index, "service": body.Service,
+			"serial": body.Serial, "expiry": body.Expiry, "file": config.DeclarationFile}
+		if body.ConfigHidden {
+			if result["shared"], err = saveShared(config, declared); err != nil {
+				return fmt.Errorf("the declaration is in the log, but the file that opens it could not be saved; fix that and declare again: %w", err)
+			}
+		}
 		out.line("Declaration %v", declared.Entry.ID)
 		out.line("is entry %d of the log: service %q, serial %d, valid until %s.", inclusion.Index, body.Service, body.Serial, moment(body.Expiry))
 		out.line("The guard reads it from %s. A policy approves it by listing it under \"declarations\".", config.DeclarationFile)
-		out.object(map[string]any{"declaration": declared.Entry.ID, "index": inclusion.Index, "service": body.Service,
-			"serial": body.Serial, "expiry": body.Expiry, "file": config.DeclarationFile})
+		if body.ConfigHidden {
+			out.line("Its configuration is hidden. Keep %s,\nwhich shows all of it to whoever you give it to, for \"rollcall report --shared\".", result["shared"])
+		}
+		out.object(result)
 		return nil
 	}
 	return c
+}
+
+// saveShared writes a file for each declaration, since the next one replaces the only other copy of the salt.
+func saveShared(config *guard.Config, declared *guard.Declared) (path string, err error) {
+	configuration, salt, err := config.Opening(declared)
+	if err != nil {
+		return "", err
+	}
+	data, err := report.Share(declared.Entry.ID, salt, configuration)
+	if err != nil {
+		return "", err
+	}
+	path = filepath.Join(filepath.Dir(config.DeclarationFile), "configuration-"+declared.Entry.ID.Short()+".json")
+	return path, durable.CreateFile(path, data, 0o600)
 }
 
 // nextSerial also makes sure that nothing but a declaration is about to be replaced.

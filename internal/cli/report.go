@@ -1,200 +1,214 @@
 package cli
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"path/filepath"
+	"time"
 
-	"github.com/rollcall-log/rollcall/evidence/nvidia"
-	"github.com/rollcall-log/rollcall/evidence/simulated"
-	"github.com/rollcall-log/rollcall/internal/explain"
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/keyfile"
+	"github.com/rollcall-log/rollcall/internal/report"
+	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/monitor/audit"
+	"github.com/rollcall-log/rollcall/policy"
 )
 
-var verdictMeaning = map[audit.Verdict]string{
-	audit.Violated:    "Signed evidence shows that a rule was broken.",
-	audit.Incomplete:  "The audit could not be carried to its end, so nothing is established.",
-	audit.Unaccounted: "Some requests may have no record. That blames nobody: a crash looks the same as concealment.",
-	audit.Complete:    "Nothing is missing, and nothing was found.",
+const periodHelp = `A period is in UTC, and may be written as 2026-01, "January 2026", 2026-Q1, 2026, 2026-01-31, "31 Jan 2026",
+"last month" or "yesterday". --to includes the day or month that it names. --from and --to also take a moment,
+such as 2026-01-31T22:00+01:00. Without any of these, the report is on the whole log.`
+
+func reportCommand(out *output) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "report --policy FILE --key FILE -o DIR [--service NAME] [--period PERIOD | --from DATE --to DATE]",
+		Short: "Write a signed report on a service and a period, export it with its log, or check another's",
+		Long:  "Audits the log, and writes report.json, report.html and report.csv. Each is signed, and holds the policy.\n\n" + periodHelp,
+	}
+	export := &cobra.Command{
+		Use:   "export --policy FILE --key FILE -o DIR [--service NAME] [--period PERIOD | --from DATE --to DATE]",
+		Short: "Write a report together with the log behind it, for checking offline",
+		Long: "Writes what \"rollcall report\" does, a copy of the whole log, and the files given with --shared.\n" +
+			"Whoever gets the folder checks it with \"rollcall report check DIR\".\n\n" + periodHelp,
+	}
+	(&reporter{out: out}).attach(c)
+	(&reporter{out: out, export: true}).attach(export)
+	c.AddCommand(export, checkReportCommand(out))
+	return c
 }
 
-const simulatedWarning = explain.Simulated
+type reporter struct {
+	out    *output
+	export bool
 
-// printReport writes an audit for a reader who is no cryptographer.
-func printReport(out *output, r *audit.Report, observations []observation) {
-	out.line("Audit of the log %q", r.Origin)
-	out.paragraph("", "Verdict: %s. %s", strings.ToUpper(string(r.Verdict)), verdictMeaning[r.Verdict])
-	for _, s := range r.Services {
-		if len(s.Instances) == 0 && s.Verdict == audit.Complete {
-			out.paragraph("", "But the service %q has no guard in the log, so this says nothing of its traffic.", s.Name)
+	policy                           policyFlags
+	keyFile, folder, service         string
+	period, from, to                 string
+	checkpoints, shared, probeResult []string
+	options                          monitor.AuditOptions
+}
+
+func (r *reporter) attach(c *cobra.Command) {
+	r.policy.add(c)
+	r.policy.addLog(c)
+	required(c, &r.keyFile, "key", "the verifier's or the provider's private key `file`")
+	required(c, &r.folder, "output", "a new or empty `folder`")
+	f := c.Flags()
+	f.StringVar(&r.service, "service", "", "the service's `name`, if the policy has several")
+	f.StringVar(&r.period, "period", "", "a `day, month, quarter or year`")
+	f.StringVar(&r.from, "from", "", "the period's first `day` or moment")
+	f.StringVar(&r.to, "to", "", "the period's last `day`, or the moment of its end")
+	f.StringArrayVar(&r.shared, "shared", nil, "`file` with a hidden configuration, from the provider; may be repeated")
+	f.StringArrayVar(&r.probeResult, "probes", nil, "`file` with what \"rollcall probe --json\" printed; may be repeated")
+	f.StringArrayVar(&r.checkpoints, "checkpoint", nil, "`file` with a checkpoint seen elsewhere; may be repeated")
+	f.StringVar(&r.options.StateDir, "state", "", "`folder` in which to keep the audit, so that the next one resumes it")
+	f.Uint64Var(&r.options.Size, "size", 0, "report on only this `number` of the log's first entries")
+	c.Args = arguments(0)
+	c.RunE = func(c *cobra.Command, _ []string) error {
+		// An empty variable in a script must not widen the period to the whole log.
+		for _, name := range []string{"period", "from", "to", "size"} {
+			if value := f.Lookup(name); value.Changed && value.Value.String() == value.DefValue {
+				return fmt.Errorf("--%s is %q; give it a value, or leave it out", name, value.DefValue)
+			}
 		}
+		return reportStatus(r.run(c.Context()))
 	}
-	if r.Simulated {
-		out.line(simulatedWarning)
-	}
-	for _, o := range observations {
-		out.paragraph("", "Observed here, and no part of the report (%s): %s", o.Code, o.Message)
-	}
-	printFindings(out, r, "", "\nFindings against the log, which count against every service:")
-	for _, s := range r.Services {
-		printService(out, r, s)
-	}
-
-	out.line("\nWhat this does not prove")
-	out.paragraph("  ", "That a safeguard works, only that it ran. Anything about a component that is only asserted. Anything "+
-		"if the enclave hardware is broken, or an enclave was taken over after it started. That no traffic went around every guard.")
-
-	e := r.Entries
-	out.line("\nBasis")
-	out.paragraph("  ", "%d of the log's %d entries were read: %s.", e.Read, r.Head.Size, tally(
-		counted{e.Declarations, "declarations"}, counted{e.Nonces, "nonces"}, counted{e.Enrolments, "enrolments"},
-		counted{e.Batches, "batches"}, counted{e.Blobs, "blobs"}, counted{e.Rulings, "rulings"},
-		counted{e.Standalone, "imported attestations"}, counted{e.Duplicates, "duplicates"},
-		counted{e.Ignored, "of no interest to the policy"}, counted{e.Unknown, "not understood"}, counted{e.Invalid, "invalid"}))
-	if r.DueEpoch != nil {
-		out.paragraph("  ", "The newest roll call that is due is entry %d. Later ones, still within their grace: %d. Times are the witnesses'.",
-			*r.DueEpoch, r.PendingEpochs)
-	}
-	out.line("  Tree root  %v\n  Policy     %v\n  Rules      version %d", r.Head.Root, r.Policy, r.Rules)
-	out.line("  Anyone with the same entries and policy gets this same report.")
 }
 
-func printService(out *output, r *audit.Report, s audit.Service) {
-	out.line("\nService %q: %s", s.Name, s.Verdict)
-	for _, reason := range s.Incomplete {
-		out.paragraph("  ", "%s", reason)
-	}
+// reportStatus gives the errors of reports their exit statuses.
+func reportStatus(err error) error {
 	switch {
-	case s.Claim == "":
-	case s.Verdict == audit.Violated || s.Verdict == audit.Incomplete:
-		out.paragraph("  ", "Subject to that verdict: %s", s.Claim)
-	default:
-		out.paragraph("  ", "%s", s.Claim)
+	case errors.Is(err, report.ErrTampered), errors.Is(err, report.ErrFalseConfiguration):
+		return failure(err)
+	case errors.Is(err, report.ErrUnread), errors.Is(err, monitor.ErrShortLog):
+		return &exit{exitNotEstablished, err}
 	}
-	if s.Unaccounted > 0 {
-		within := "within"
-		if s.Unaccounted > s.LossBudget {
-			within = "over"
-		}
-		out.line("  That is %s the policy's loss budget of %d.", within, s.LossBudget)
-	}
-	out.line("")
-	out.paragraph("  Records of approved guards: ", "%d%s", s.Records, outcomes(s.Outcomes))
-	if s.UnapprovedRecords > 0 {
-		out.line("  Records of unapproved guards, not counted as covered: %d", s.UnapprovedRecords)
-	}
-	if s.Standalone > 0 {
-		out.line("  Imported attestations, about which the audit claims nothing: %d", s.Standalone)
-	}
-	statuses := map[audit.Status]uint64{}
-	for _, inst := range s.Instances {
-		statuses[inst.Status]++
-	}
-	out.paragraph("  Guard instances: ", "%s", tally(
-		counted{statuses[audit.StatusAnswered], "answered in full"}, counted{statuses[audit.StatusClosed], "shut down cleanly"},
-		counted{statuses[audit.StatusPending], "too new to be called"}, counted{statuses[audit.StatusGap], "with a gap"},
-		counted{statuses[audit.StatusLost], "lost"}, counted{statuses[audit.StatusUnapproved], "unapproved"}))
-	for _, d := range s.Declarations {
-		printDeclaration(out, d)
-	}
-	for _, p := range s.Plans {
-		printMonitoring(out, p)
-	}
-	printPlatforms(out, s)
-	printFindings(out, r, s.Name, "\n  Findings:")
-	printLate(out, r, s.Name)
-	if len(s.Notes) > 0 {
-		out.line("\n  Notes:")
-	}
-	for _, note := range s.Notes {
-		out.paragraph("  - ", "%s", note)
-	}
+	return err
 }
 
-func printPlatforms(out *output, s audit.Service) {
-	// A fleet has many chips, and --json has them all.
-	const mostChips = 20
-	share := func(s audit.Share) string {
-		return tally(counted{s.Instances, "instances"}, counted{s.Records, "covered records"},
-			counted{s.UnapprovedRecords, "unapproved records"}, counted{s.Unaccounted, "unaccounted"})
+func loadEach[T any](paths []string, load func(string) (T, error)) (all []T, err error) {
+	for _, path := range paths {
+		value, err := load(path)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, value)
 	}
-	for _, p := range s.Platforms {
-		basis := cmp.Or(platformTitles[p.Name], fmt.Sprintf("%q", p.Name)) + " evidence"
-		if p.Name != simulated.Platform && slices.ContainsFunc(s.Instances, func(inst audit.Instance) bool {
-			return inst.Simulated && (inst.Platform == p.Name || (p.Name == nvidia.Platform && len(inst.GPUs) > 0))
-		}) {
-			basis += ", some or all of it SIMULATED"
-		}
-		out.paragraph("  ", "Resting on %s: %s.", basis, share(p.Share))
-		for _, chip := range p.Chips[:min(len(p.Chips), mostChips)] {
-			out.line("    chip %s: %s", chip.ID, share(chip.Share))
-		}
-		if len(p.Chips) > mostChips {
-			out.line("    and %d more chips, which --json lists", len(p.Chips)-mostChips)
-		}
-	}
+	return all, nil
 }
 
-func printFindings(out *output, r *audit.Report, service, heading string) {
-	for _, f := range r.Findings {
-		if f.Service != service {
-			continue
+func (r *reporter) run(ctx context.Context) error {
+	p, err := r.policy.load()
+	if err != nil {
+		return err
+	}
+	service, err := pickService(p, r.service)
+	if err != nil {
+		return err
+	}
+	request := report.Request{Service: service.Name}
+	if request.From, request.Until, err = report.ParsePeriod(r.period, r.from, r.to, time.Now()); err != nil {
+		return err
+	}
+	key, err := keyfile.Load(r.keyFile)
+	if err != nil {
+		return err
+	}
+	shared, err := loadEach(r.shared, report.LoadShared)
+	if err != nil {
+		return err
+	}
+	if r.options.Elsewhere, err = loadEach(r.checkpoints, func(path string) (*policy.Checkpoint, error) { return loadCheckpoint(p, path) }); err != nil {
+		return &exit{exitUsage, err}
+	}
+	d := new(report.Document)
+	for _, path := range r.probeResult {
+		observations, err := report.LoadProbes(path, service.Name)
+		if err != nil {
+			return err
 		}
-		if heading != "" {
-			out.line("%s", heading)
-			heading = ""
+		d.Observations = append(d.Observations, observations...)
+	}
+	folder, err := report.NewFolder(r.folder)
+	if err != nil {
+		return err
+	}
+	defer folder.Discard()
+
+	if err := auditLog(r.out, p, func(source log.Source, progress func(done, total uint64)) error {
+		r.options.Progress = progress
+		return monitor.Inspect(ctx, p, source, r.options, func(reading monitor.Reading) (err error) {
+			if d.Report, err = report.Make(ctx, reading.Auditor, reading.View, request); err != nil {
+				return err
+			}
+			d.Checkpoint = string(reading.Checkpoint.Note)
+			if d.Hidden, err = d.Report.Open(reading.Auditor, shared); err != nil || !r.export {
+				return err
+			}
+			return errors.Join(folder.AddLog(ctx, source, reading.Checkpoint), folder.AddShared(shared))
+		})
+	}); err != nil {
+		return err
+	}
+	if err := folder.AddReport(d, key); err != nil {
+		return err
+	}
+	if err := folder.Commit(); err != nil {
+		return err
+	}
+	r.print(d)
+	return &exit{status: periodStatus(d.Report)}
+}
+
+// auditLog is [readLog] with a display of progress.
+func auditLog(out *output, p *policy.Policy, read func(log.Source, func(done, total uint64)) error) error {
+	return readLog(out, p, func(location string) error {
+		source, err := log.NewSource(location)
+		if err != nil {
+			return err
 		}
-		out.paragraph("  - ", "%s", describe(f))
-	}
+		update, erase := out.progress()
+		defer erase()
+		return read(source, update)
+	})
 }
 
-func describe(f audit.Finding) string {
-	text := fmt.Sprintf("%s (%s): %s", f.Code, f.Class, f.Message)
-	if f.More > 0 {
-		text += fmt.Sprintf(" There are %d more like it.", f.More)
+func (r *reporter) print(d *report.Document) {
+	printPeriod(r.out, d)
+	r.out.line("")
+	var files []string
+	for _, k := range report.Kinds {
+		files = append(files, filepath.Join(r.folder, k.FileName()))
+		r.out.line("Wrote %s", files[len(files)-1])
 	}
-	if f.Simulated {
-		text += " (SIMULATED evidence)"
-	}
-	return text
-}
-
-func printLate(out *output, r *audit.Report, service string) {
-	for _, l := range r.Late {
-		switch {
-		case l.Service != service:
-		case l.Code == audit.Gap:
-			out.paragraph("  Late, and no finding: ", "records of instance %s that came after they were due: %d, the last at entry %d.", l.Instance.Short(), l.Count, l.CuredAt)
-		default:
-			out.paragraph("  Late, and no finding: ", "answers of instance %s that came after they were due: %d, the last at entry %d.", l.Instance.Short(), l.Count, l.CuredAt)
+	check := files[1]
+	if r.export {
+		check = r.folder
+		r.out.line("Wrote %s: the whole log, with the entries of every other service in it.", filepath.Join(r.folder, report.LogFolder))
+		if len(r.shared) > 0 {
+			r.out.line("Wrote %s: hidden configurations in full, for whoever gets this folder.", filepath.Join(r.folder, report.SharedFolder))
 		}
 	}
+	r.out.line("Another party checks it with: rollcall report check %s --policy THEIR-POLICY", shellWord(check))
+	r.out.object(struct {
+		*report.Report `json:",inline"`
+		Digest         entry.Hash             `json:"digest"`
+		Hidden         []report.HiddenChanges `json:"hidden_changes"`
+		Observations   []report.Observation   `json:"observations"`
+		Signer         string                 `json:"signer"`
+		Files          []string               `json:"files"`
+	}{d.Report, d.Digest, d.Hidden, d.Observations, d.Signer, files})
 }
 
-type counted struct {
-	n    uint64
-	what string
-}
-
-// tally lists the counts that are not zero.
-func tally(counts ...counted) string {
-	var parts []string
-	for _, c := range counts {
-		if c.n > 0 {
-			parts = append(parts, fmt.Sprintf("%s %d", c.what, c.n))
-		}
+func periodStatus(r *report.Report) int {
+	switch {
+	case r.Verdict == audit.Violated, r.OverBudget:
+		return exitFailed
+	case r.Verdict == audit.Incomplete:
+		return exitNotEstablished
 	}
-	if parts == nil {
-		return "none"
-	}
-	return strings.Join(parts, ", ")
-}
-
-func outcomes(o audit.Outcomes) string {
-	if o.Total() == 0 {
-		return ""
-	}
-	return " (" + tally(counted{o.Served, "served"}, counted{o.Flagged, "flagged"}, counted{o.Blocked, "blocked"},
-		counted{o.Failed, "failed"}, counted{o.Aborted, "aborted"}) + ")"
+	return exitOK
 }

@@ -20,6 +20,8 @@ func (r *Report) Headline() string {
 	switch {
 	case r.Verdict == audit.Violated:
 		return "Signed evidence shows that a rule was broken"
+	case r.Verdict == audit.Incomplete && !r.Reached && r.Claim != "" && r.Unaccounted > 0:
+		return fmt.Sprintf("At most %s unaccounted so far, and the log has not reached the end of this period", counted(r.Unaccounted, "request"))
 	case r.Verdict == audit.Incomplete && !r.Reached && r.Claim != "":
 		return "The log has not reached the end of this period"
 	case r.Verdict == audit.Incomplete:
