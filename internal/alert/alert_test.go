@@ -49,6 +49,8 @@ type receiver struct {
 	// waits receives each pause before a retry, and retry ends it.
 	waits chan time.Duration
 	retry chan time.Time
+	// failed is how the last round ended.
+	failed *deliveryError
 
 	mu       sync.Mutex
 	answer   func(http.ResponseWriter, Alert)
@@ -92,14 +94,13 @@ func (r *receiver) answers(status int, header ...string) {
 }
 
 // round tries the outbox once, and wants these attempts.
-func (r *receiver) round(t *testing.T, l *Ledger, want ...string) *deliveryError {
+func (r *receiver) round(t *testing.T, l *Ledger, want ...string) {
 	t.Helper()
 	r.got = nil
-	failed := testkit.Must(l.deliverWaiting(t.Context(), r.hook))
+	r.failed = testkit.Must(l.deliverWaiting(t.Context(), r.hook))
 	if !slices.Equal(r.got, want) {
 		t.Errorf("the receiver got %q, want %q", r.got, want)
 	}
-	return failed
 }
 
 func TestOneAlertForEachIncidentAndOneForItsCure(t *testing.T) {
@@ -149,8 +150,8 @@ func TestAnAlertKeepsItsIDAcrossFailuresAndRestarts(t *testing.T) {
 	raise(t, l, "a", "b")
 	for _, status := range []int{http.StatusServiceUnavailable, http.StatusTemporaryRedirect, http.StatusGone} {
 		r.answers(status, "Location", r.server.URL+"/elsewhere")
-		if failed := r.round(t, l, "a.opened"); failed == nil || failed.gone != (status == http.StatusGone) {
-			t.Errorf("status %d gave %v", status, failed)
+		if r.round(t, l, "a.opened"); r.failed == nil || r.failed.gone != (status == http.StatusGone) {
+			t.Errorf("status %d gave %v", status, r.failed)
 		}
 		l.Close()
 		l = openIn(t, dir)
@@ -206,8 +207,8 @@ func TestAFailureDoesNotShowTheURL(t *testing.T) {
 	l, r := openIn(t, t.TempDir()), newReceiver(t)
 	raise(t, l, "a")
 	r.server.Close()
-	if failed := r.round(t, l); failed == nil || !failed.busy || strings.Contains(failed.Error(), "token") {
-		t.Errorf("got %v", failed)
+	if r.round(t, l); r.failed == nil || !r.failed.busy || strings.Contains(r.failed.Error(), "token") {
+		t.Errorf("got %v", r.failed)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/ingest/client"
 	"github.com/rollcall-log/rollcall/internal/testkit"
+	"github.com/rollcall-log/rollcall/log"
 	rollcallv1 "github.com/rollcall-log/rollcall/proto/rollcall/v1"
 )
 
@@ -83,23 +84,19 @@ func TestWithoutAKeyOrNoncesTheLogIsStale(t *testing.T) {
 
 func TestCensoredNonces(t *testing.T) {
 	t.Parallel()
-	for says, ingest := range map[string]func(*world, []byte) (*entry.Inclusion, error){
-		"leaving them out": func(_ *world, leaf []byte) (*entry.Inclusion, error) { return unavailable(leaf) },
-		"admit this verifier's key": func(*world, []byte) (*entry.Inclusion, error) {
-			return nil, &client.RefusedError{Reason: rollcallv1.RefusalReason_REFUSAL_REASON_UNAUTHORIZED}
-		},
-		client.ErrFalseProof.Error(): func(w *world, leaf []byte) (*entry.Inclusion, error) {
-			proof := w.log.Inclusion(0, w.log.Head().Size, w.log.Checkpoint())
-			proof.Leaf = leaf
-			return proof, nil
-		},
+	for says, failure := range map[string]error{
+		"leaving them out":           log.ErrUnreachable,
+		"admit this verifier's key":  &client.RefusedError{Reason: rollcallv1.RefusalReason_REFUSAL_REASON_UNAUTHORIZED},
+		client.ErrFalseProof.Error(): nil,
 	} {
 		t.Run(says, func(t *testing.T) {
 			each(t, func(w *world) {
 				// Another verifier's nonces get in, so nothing else is wrong.
 				w.ingest = func(leaf []byte) (*entry.Inclusion, error) {
 					w.log.Add(w.log.Nonce(), testkit.Verifier)
-					return ingest(w, leaf)
+					proof := w.log.Inclusion(0, w.log.Head().Size, w.log.Checkpoint())
+					proof.Leaf = leaf
+					return proof, failure
 				}
 				w.run(6)
 				w.alerts()

@@ -158,12 +158,13 @@ func (l *Log) compare(ctx context.Context, r *round, from string, c *policy.Chec
 		}
 	}
 	// Two roots of one size need no log to compare.
-	for _, u := range l.views.Undecided {
+	for otherFrom, u := range l.views.Undecided {
 		if u.Size != c.Size {
 			continue
 		}
 		if other := l.openSaved(u.Note); other != nil && other.Root != c.Root {
-			return Conflicts, l.keepFork(ctx, from, c, other)
+			// The report needs both, since it can hold neither against the log.
+			return Conflicts, errors.Join(l.keepFork(ctx, from, c, other), l.keepFork(ctx, otherFrom, other, c))
 		}
 	}
 	return Undecided, nil

@@ -74,6 +74,9 @@ func TestAViewThatTheLogNeverReachesMakesItStale(t *testing.T) {
 		w.witness.vouch(w.log.Key.SignCheckpoint(entry.Head{Size: 1 << 40, Root: entry.Hash{1}}))
 		w.run(1)
 		w.caught("the witness")
+		if got := w.snapshot().Report.Verdict; got != audit.Violated {
+			w.Errorf("the verdict is %s", got)
+		}
 	})
 }
 
