@@ -117,3 +117,14 @@ func TestAMonitorThatCannotKeepItsStateStops(t *testing.T) {
 		t.Error("it went on")
 	}
 }
+
+func TestNoncesThatFailWhileTheLogStandsStillAreNotCensored(t *testing.T) {
+	each(t, func(w *world) {
+		w.frozen, w.ingest = true, unavailable
+		w.run(7)
+		// Its checkpoints come back a moment before its ingest service does.
+		w.frozen = false
+		w.run(1)
+		w.alerts()
+	})
+}
