@@ -164,7 +164,8 @@ func listOrNone(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// Advice says how the reader can close two of the things that a proof leaves open.
+// Advice says how the reader can close two of the things that a proof leaves open. A caller that looks
+// for revocations itself gives no advice on them.
 type Advice struct{ Revocations, Response string }
 
 // Caveats say what a verified proof leaves open.
@@ -175,7 +176,7 @@ func Caveats(p *policy.Policy, r *verify.Result, advice Advice) (notes []string)
 	if r.Simulated {
 		notes = append(notes, Simulated)
 	}
-	if r.Record != nil && len(p.Rulers) > 0 && r.RulingsThrough.IsZero() {
+	if r.Record != nil && len(p.Rulers) > 0 && r.RulingsThrough.IsZero() && advice.Revocations != "" {
 		notes = append(notes, "Revocations were not looked for. "+advice.Revocations)
 	}
 	if len(r.GPUs) > 0 {

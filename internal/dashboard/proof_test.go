@@ -1,0 +1,107 @@
+package dashboard
+
+import (
+	"bytes"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/testkit"
+	"github.com/rollcall-log/rollcall/internal/testkit/fleet"
+	"github.com/rollcall-log/rollcall/internal/watch"
+)
+
+const attested = `{"answer": "<b>forty-two</b>"}`
+
+// attest logs one response by a guard that does nothing else, and returns its proof's file.
+func (w *world) attest() (*fleet.Guard, string) {
+	declared := uint64(0)
+	enrolled := w.log.Head().Size
+	g := w.Boot()
+	w.Guards = w.Guards[:len(w.Guards)-1]
+	parts := []entry.Part{entry.NewPart(entry.PartResponse, entry.ResponseMeta{Status: http.StatusOK}.Marshal(), []byte(attested))}
+	receipt := testkit.Must(entry.SignReceipt(g.Key.Private, g.Enrolment.ID, entry.Record{Kind: entry.Inference, Outcome: entry.Served}, w.log.Head(), parts))
+	batch := g.Batch(w.log, 1)
+	batch.Records, batch.Final = []entry.Record{receipt.Record}, true
+	w.log.Add(batch, g.Key)
+	at := func(index uint64) *entry.Inclusion { return w.log.Inclusion(index, enrolled+2, w.log.Checkpoint()) }
+	p := &entry.Proof{Receipt: receipt, Declaration: at(declared), Enrolment: at(enrolled), Batch: at(enrolled + 1),
+		Content: map[string][]byte{entry.PartResponse: []byte(attested)}}
+	return g, string(testkit.Must(p.Marshal()))
+}
+
+func form(files ...string) *http.Request {
+	var body bytes.Buffer
+	writer := multipart.NewWriter(&body)
+	for i := 0; i < len(files); i += 2 {
+		testkit.Must(testkit.Must(writer.CreateFormFile(files[i], "file")).Write([]byte(files[i+1])))
+	}
+	writer.Close()
+	r := httptest.NewRequest(http.MethodPost, "/proof", &body)
+	r.Header.Set("Content-Type", writer.FormDataContentType())
+	return r
+}
+
+func TestAProofIsCheckedAndHeldAgainstTheAudit(t *testing.T) {
+	w := newWorld(t, 0, "chat.example")
+	w.settle()
+	g, file := w.attest()
+	w.send(form("proof", file)).hasTone(unknown).says("Verified", "has not seen the guard")
+	w.settle()
+	for _, saved := range []string{file, "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n")} {
+		w.send(form("proof", saved, "response", attested)).is(http.StatusOK).hasTone(good).
+			says("Verified: this request was served (SIMULATED)", attested, "safeguards not reviewed", "no proof against the guard")
+	}
+	for _, other := range []string{attested + " ", ""} {
+		w.send(form("proof", file, "response", other)).hasTone(bad).says("Not verified", "Response").omits("forty-two")
+	}
+	w.snapshot.Condition = watch.Unreachable
+	w.send(form("proof", file)).hasTone(unknown).says("not fresh")
+
+	w.revoke(g.Enrolment.ID)
+	w.settle()
+	w.send(form("proof", file)).hasTone(bad).says("The file verifies, but a guard ran without approval")
+	w.get("proof").omits("forty-two", "Verified")
+
+	w.config.Policy = testkit.NewLog(3).Trust(testkit.NewProvider("stranger.example", "chat.example"))
+	w.send(form("proof", file)).hasTone(bad).says("Not verified")
+}
+
+func TestDownloadedEvidenceChecks(t *testing.T) {
+	w := newWorld(t, 1, "chat.example")
+	w.Equivocate(w.Guards[0])
+	w.settle()
+	file := string(w.evidence[path.Base(w.get("findings").links("Download the evidence")[0])].Data)
+	w.send(form("proof", file)).says("Proved: a guard signed two stories", "fingerprint")
+	w.send(form("proof", strings.Replace(file, `"equivocation"`, `"invalid-entry"`, 1))).omits("Proved:")
+}
+
+func TestBadUploadsAreExplained(t *testing.T) {
+	w := newWorld(t, 0, "chat.example")
+	_, file := w.attest()
+	cut := form("proof", file)
+	cut.Body = io.NopCloser(io.LimitReader(cut.Body, int64(len(file))))
+	for phrase, r := range map[string]*http.Request{
+		"No proof file was chosen": form("response", attested),
+		"does not start with":      form("proof", "a receipt"),
+		"is not UTF-8":             form("proof", "\x00\xff"),
+		"rollcall-proof/9":         form("proof", `{"format": "rollcall-proof/9"}`),
+		"other fields":             form("proof", file, "extra", ""),
+		"did not arrive whole":     cut,
+		"Send them again":          httptest.NewRequest(http.MethodPost, "/proof", strings.NewReader(file)),
+	} {
+		w.send(r).is(http.StatusBadRequest).hasTone(unknown).says("could not be checked", phrase)
+	}
+	for _, declared := range []bool{true, false} {
+		r := form("proof", file, "response", strings.Repeat("x", maxUpload+formOverhead))
+		if !declared {
+			r.ContentLength = -1
+		}
+		w.send(r).is(http.StatusRequestEntityTooLarge).says("could not be checked The files are over this page's limit of 16 MiB")
+	}
+}
