@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/guard"
+	"github.com/rollcall-log/rollcall/internal/dashboard"
 	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/internal/local"
 	"github.com/rollcall-log/rollcall/internal/userfile"
@@ -33,9 +34,10 @@ const (
 )
 
 type endpoints struct {
-	Guard  string `json:"guard"`
-	Log    string `json:"log"`
-	Ingest string `json:"ingest"`
+	Guard     string `json:"guard"`
+	Log       string `json:"log"`
+	Ingest    string `json:"ingest"`
+	Dashboard string `json:"dashboard"`
 }
 
 func devCommand(out *output) *cobra.Command {
@@ -44,8 +46,9 @@ func devCommand(out *output) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "dev --dir DIR [--upstream URL | --model PATH --server LAUNCHER] [--deny REGEX]...",
 		Short: "Run a whole local system, with SIMULATED evidence, until stopped",
-		Long: `Runs a log, three witnesses, two verifiers and a guard on free loopback ports. Once it is ready, it writes
-DIR/endpoints.json. Started again on the same folder, it goes on with the same log, keys and policy.`,
+		Long: `Runs a log, three witnesses, two verifiers, a guard and a monitor with its dashboard on free loopback ports.
+Once it is ready, it writes DIR/endpoints.json. Started again on the same folder, it goes on with the same log,
+keys and policy.`,
 		Args: arguments(0),
 	}
 	required(c, &dir, "dir", "the `folder` for all its files")
@@ -125,7 +128,24 @@ func runDev(ctx context.Context, out *output, dir string, deployment local.Deplo
 	if err := g.Enrolled(ctx); err != nil {
 		return failure(err)
 	}
-	now := endpoints{Guard: g.URL, Log: system.LogURL, Ingest: system.IngestAddress}
+	m, listener, err := system.OpenMonitor(strings.TrimPrefix(last.Dashboard, "http://"))
+	if err != nil {
+		return err
+	}
+	watching, stopWatching := context.WithCancel(ctx)
+	watched := make(chan struct{})
+	var watchErr error
+	go func() {
+		defer close(watched)
+		watchErr = runMonitor(watching, m, listener, dashboard.Handler(m, system.Logger), system.Logger)
+	}()
+	// The monitor stops first, so that it does not report the shutdown as an outage.
+	defer func() {
+		stopWatching()
+		<-watched
+		err = errors.Join(err, watchErr, failure(m.Close()))
+	}()
+	now := endpoints{Guard: g.URL, Log: system.LogURL, Ingest: system.IngestAddress, Dashboard: "http://" + listener.Addr().String()}
 	data, err := json.Marshal(now, jsontext.WithIndent("  "))
 	if err != nil {
 		return err
@@ -135,11 +155,14 @@ func runDev(ctx context.Context, out *output, dir string, deployment local.Deplo
 	}
 	policyFile := shellWord(system.Path("policy.yaml"))
 	out.line("Rollcall is running, with SIMULATED evidence. Stop it with Ctrl-C.")
-	out.line("  guard   %s/v1   (the base URL for an OpenAI client)\n  log     %s\n  policy  %s", now.Guard, now.Log, policyFile)
+	out.line("  dashboard  %s\n  guard      %s/v1   (the base URL for an OpenAI client)\n  log        %s\n  policy     %s",
+		now.Dashboard, now.Guard, now.Log, policyFile)
 	out.line("An audit reaches a request about %v after it: rollcall audit --policy %s", system.Policy.Grace+3*time.Second, policyFile)
 	out.object(now)
 	select {
 	case <-ctx.Done():
+		return nil
+	case <-watched:
 		return nil
 	case <-g.Done():
 		return failure(g.Stop())

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rollcall-log/rollcall/internal/dashboard"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/watch"
@@ -71,7 +72,7 @@ The flags describe one log. A configuration file describes several, and probes.`
 			return err
 		}
 		announceMonitor(out, m, config, "http://"+l.Addr().String())
-		return runMonitor(c.Context(), m, l, m.Handler(nil), config.Logger)
+		return runMonitor(c.Context(), m, l, dashboard.Handler(m, config.Logger), config.Logger)
 	}
 	return c
 }
@@ -126,7 +127,7 @@ func announceMonitor(out *output, m *watch.Monitor, config *watch.Config, url st
 		Report string `json:"report"`
 	}
 	var logs []watched
-	out.line("The monitor is running at %s. Stop it with Ctrl-C.", url)
+	out.line("The monitor is running, with its dashboard at %s. Stop it with Ctrl-C.", url)
 	for _, l := range m.Logs() {
 		base := url + "/logs/" + l.Name()
 		logs = append(logs, watched{l.Name(), l.Policy().Origin, base + "/report.json"})

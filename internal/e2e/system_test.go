@@ -33,9 +33,10 @@ type system struct {
 }
 
 type endpoints struct {
-	Guard  string `json:"guard"`
-	Log    string `json:"log"`
-	Ingest string `json:"ingest"`
+	Guard     string `json:"guard"`
+	Log       string `json:"log"`
+	Ingest    string `json:"ingest"`
+	Dashboard string `json:"dashboard"`
 }
 
 func startDev(t *testing.T, dir string, flags ...string) *system {
