@@ -210,7 +210,8 @@ logs:
 		} `json:"incidents"`
 	}
 	get := func(path string) []byte {
-		resp := testkit.Must(httpClient.Get(serving.URL + path))
+		resp, err := httpClient.Get(serving.URL + path)
+		check(t, err)
 		defer resp.Body.Close()
 		return testkit.Must(io.ReadAll(resp.Body))
 	}

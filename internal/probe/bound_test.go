@@ -165,7 +165,7 @@ func TestAnytimeBoundHoldsWhenSamplesEndLate(t *testing.T) {
 }
 
 func TestPercentRoundsUp(t *testing.T) {
-	for share, want := range map[float64]string{1: "100%", 0.99991: "100.0%", 0.16372: "16.4%", 0.0099301: "0.994%", 0.00002991: "0.00300%"} {
+	for share, want := range map[float64]string{1: "100%", 0.99991: "100%", 0.16372: "16.4%", 0.0099301: "0.994%", 0.00002991: "0.003%"} {
 		if got := Percent(share); got != want {
 			t.Errorf("%v is %s, want %s", share, got, want)
 		}

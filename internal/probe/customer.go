@@ -98,6 +98,12 @@ func (c *customer) resume(talk *conversation, response []byte) {
 	c.resumed = append(c.resumed, &next)
 }
 
+// An item states its type, without which llama.cpp refuses an earlier reply.
+type item struct {
+	chat.Turn `json:",inline"`
+	Type      string `json:"type"`
+}
+
 func (c *customer) body(talk *conversation) ([]byte, error) {
 	var body struct {
 		MaxTokens           int               `json:"max_tokens,omitzero"`
@@ -106,7 +112,7 @@ func (c *customer) body(talk *conversation) ([]byte, error) {
 		MaxCompletionTokens int               `json:"max_completion_tokens,omitzero"`
 		MaxOutputTokens     int               `json:"max_output_tokens,omitzero"`
 		User                string            `json:"user,omitzero"`
-		Input               []chat.Turn       `json:"input,omitzero"`
+		Input               []item            `json:"input,omitzero"`
 		Metadata            map[string]string `json:"metadata,omitzero"`
 		Stream              bool              `json:"stream,omitzero"`
 	}
@@ -114,7 +120,10 @@ func (c *customer) body(talk *conversation) ([]byte, error) {
 	case chat.Completions:
 		body.Messages, body.MaxCompletionTokens, body.User = talk.history, c.maxTokens, talk.user
 	case chat.Responses:
-		body.Input, body.MaxOutputTokens, body.User = talk.history, c.maxTokens, talk.user
+		body.MaxOutputTokens, body.User = c.maxTokens, talk.user
+		for _, turn := range talk.history {
+			body.Input = append(body.Input, item{turn, "message"})
+		}
 	case chat.Messages:
 		body.Messages, body.MaxTokens, body.Metadata = talk.history, c.maxTokens, map[string]string{"user_id": talk.user}
 	}

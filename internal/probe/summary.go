@@ -190,7 +190,6 @@ func summarize(c Counts, method Method) Summary {
 
 // Percent rounds a bound up, to three digits.
 func Percent(share float64) string {
-	decimals := max(0, 2-int(math.Floor(math.Log10(100*share))))
-	scale := math.Pow10(decimals)
-	return strconv.FormatFloat(math.Ceil(100*share*scale)/scale, 'f', decimals, 64) + "%"
+	scale := math.Pow10(2 - int(math.Floor(math.Log10(100*share))))
+	return strconv.FormatFloat(math.Ceil(100*share*scale)/scale, 'f', -1, 64) + "%"
 }

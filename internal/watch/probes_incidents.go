@@ -46,7 +46,10 @@ func (p *probeIncidents) judge(c *alert.Change, key string, f TargetFigures, now
 	seen := map[string]probe.Observation{}
 	for _, o := range f.Observations {
 		kind := string(o.Code) + "/" + o.Cause
-		seen[kind], p.Kinds[kind] = o, p.Kinds[kind]
+		seen[kind] = o
+		if _, known := p.Kinds[kind]; !known {
+			p.Kinds[kind] = toldKind{}
+		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(p.Kinds)) {
 		p.Kinds[kind] = p.Kinds[kind].judge(c, key+"/"+kind, seen[kind], f)
