@@ -117,6 +117,9 @@ func TestServiceMeasuredLlama(t *testing.T) {
 					})
 				}
 			}
+			rollcall(t, "probe", "--policy", s.policyFile, "--url", s.Guard, "--prompts", save(t, "q.jsonl", `{"turns": ["Hello", "Again"]}`),
+				"-n", "30", "--rate", "10", "--max-tokens", "8", "--json").exits(0).has(object{"covered": 30.0})
+			requests += 30
 			last := time.Now()
 			s.stop()
 			start(t, exec.Command(program("rollcall-guard"), "--config", s.path("guard.yaml"))).wait().exits(1).complains("has changed")

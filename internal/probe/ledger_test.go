@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
@@ -102,4 +103,30 @@ func TestNothingIsSentThatCannotBeKept(t *testing.T) {
 	if s, err := r.Run(t.Context(), Plan{Probes: 5}); err == nil || s.Sent > 0 || len(r.replies) > 0 {
 		t.Errorf("%d were sent, and the error is %v", len(r.replies), err)
 	}
+}
+
+func TestRunCountsEachOfManyProbesAtOnce(t *testing.T) {
+	r := newRig(t)
+	r.host = func(a *reply) {
+		switch a.receipt.Record.Ticket % 4 {
+		case 0:
+			a.strip()
+		case 1, 2:
+			a.replace(503, "Busy.")
+		}
+	}
+	logRecords := func(Counts) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		batch := r.instance.Batch(r.log, uint64(len(r.replies)))
+		batch.Records, r.unlogged = r.unlogged, nil
+		r.log.Add(batch, r.instance.Key)
+		r.files = r.log.Files()
+	}
+	s, err := r.Run(t.Context(), Plan{Probes: 240, Gap: 2 * time.Millisecond, Patience: time.Minute, Progress: logRecords})
+	if err != nil || s.Method != Fixed || s.Bound != fixedBound(60, 120) {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	r.restart()
+	r.expect("samples=120 covered=60 errors=120 bypass/no-receipt=60")
 }
