@@ -20,9 +20,14 @@ const (
 // the line. Paths in the file are relative to its folder.
 func Load(path string) (*Policy, error) {
 	doc, err := yamlfile.Load(path, "log", "verifiers", "services", "grace", "logging_delay", "allow_simulated",
-		"rulings", "auditors", "plan_verifiers", "platforms", "chips", "firmware", "patching_grace", "test_roots")
+		"rulings", "auditors", "plan_verifiers", "platforms", "chips", "firmware", "patching_grace", "test_roots", "draft")
 	if err != nil {
 		return nil, err
+	}
+	// Any value will do: a line that was half edited is no decision.
+	if doc.Has("draft") {
+		doc.Get("draft").Fail("marks a policy that holds only what the log said of itself; confirm the fingerprints, " +
+			"decide what the comments ask, and then delete this line")
 	}
 	log := doc.Need("log").Keys("url", "mirror", "ingest", "policy")
 	p := &Policy{

@@ -49,6 +49,27 @@ func (l *Log) Satisfied(names []string) bool {
 	return met
 }
 
+// Withstands returns how many witnesses may be dishonest before the log can get two histories past the quorum.
+// It is -1 if that takes none.
+func (l *Log) Withstands() int { return orAlways(l.quorum).leastShared() - 1 }
+
+// leastShared returns the fewest witnesses that two sets which both meet m can have in common. It relies on
+// nothing being a member of two groups.
+func (m *member) leastShared() (shared int) {
+	if m.witness != "" {
+		return 1
+	}
+	var costs []int
+	for _, child := range m.members {
+		costs = append(costs, child.leastShared())
+	}
+	slices.Sort(costs)
+	for _, cost := range costs[:max(0, 2*m.need-len(costs))] {
+		shared += cost
+	}
+	return shared
+}
+
 // maxImplicationSteps bounds a question that is exponential at worst. Like-shaped quorums need a few thousand.
 const maxImplicationSteps = 50_000
 

@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"fmt"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -95,6 +96,29 @@ func TestQuorumsAgainstBruteForce(t *testing.T) {
 	}
 	if implications < 200 {
 		t.Errorf("only %d of the pairs were implications, too few to test that side", implications)
+	}
+}
+
+func TestWithstandsAgainstBruteForce(t *testing.T) {
+	const n = 6
+	random := rand.New(rand.NewPCG(3, 4))
+	seen := map[int]bool{}
+	for range 200 {
+		model, l := randomQuorum(random, n)
+		least := n
+		for one := range 1 << n {
+			for other := range 1 << n {
+				if model.met(one) && model.met(other) {
+					least = min(least, bits.OnesCount(uint(one&other)))
+				}
+			}
+		}
+		if seen[least] = true; l.Withstands() != least-1 {
+			t.Fatalf("got %d, want %d, for:\n%s", l.Withstands(), least-1, l.Marshal())
+		}
+	}
+	if len(seen) < 4 {
+		t.Errorf("the quorums were too alike: %v", seen)
 	}
 }
 

@@ -36,7 +36,7 @@ It then counts for everyone whose policy lists your key under "rulings", and the
 	return c
 }
 
-func (f *rulingFlags) draftDeclaration(p *policy.Policy, l *review.Log) (*draft, error) {
+func (f *rulingFlags) draftDeclaration(p *policy.Policy, l *review.Log) (*proposal, error) {
 	e, err := l.Declaration(f.declaration, f.service)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func (f *rulingFlags) draftDeclaration(p *policy.Policy, l *review.Log) (*draft,
 	if err := e.Understood(); err != nil {
 		return nil, fmt.Errorf("declaration %s cannot be shown in full: %w", e.ID.Short(), err)
 	}
-	d, declared := new(draft), e.Body.(*entry.Declaration)
+	d, declared := new(proposal), e.Body.(*entry.Declaration)
 	d.show("Approve declaration %v\nof the service %q: serial %d, at entry %d.", e.ID, declared.Service, declared.Serial, e.Index)
 	if l.Approved(e) {
 		d.show("Your policy, or a ruling that it trusts, has approved it before.")
@@ -73,7 +73,7 @@ func (f *rulingFlags) draftDeclaration(p *policy.Policy, l *review.Log) (*draft,
 	return d, d.approve(l, &entry.Ruling{Service: declared.Service, From: uint64(f.from), Subject: entry.Subject{Kind: entry.SubjectDeclaration, ID: e.ID}})
 }
 
-func (f *rulingFlags) draftRelease(p *policy.Policy, l *review.Log) (*draft, error) {
+func (f *rulingFlags) draftRelease(p *policy.Policy, l *review.Log) (*proposal, error) {
 	service, err := pickService(p, f.service)
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (f *rulingFlags) draftRelease(p *policy.Policy, l *review.Log) (*draft, err
 	earlier := slices.DeleteFunc(l.Releases(service.Name), func(m policy.Measurement) bool {
 		return l.Revoked(service.Name, approval.Measurement(m.Platform, m.Registers))
 	})
-	d := new(draft)
+	d := new(proposal)
 	for _, m := range measurements {
 		d.show("Approve the release %q on %s as a guard of the service %q.", m.Release, m.Platform, service.Name)
 		since, changes := review.MeasurementChanges(earlier, m)
@@ -104,7 +104,7 @@ func (f *rulingFlags) draftRelease(p *policy.Policy, l *review.Log) (*draft, err
 	return d, nil
 }
 
-func (f *rulingFlags) showReach(d *draft, l *review.Log) {
+func (f *rulingFlags) showReach(d *proposal, l *review.Log) {
 	if f.from == 0 {
 		d.show("The approval holds for every enrolment, past ones too.")
 	} else {
@@ -112,7 +112,7 @@ func (f *rulingFlags) showReach(d *draft, l *review.Log) {
 	}
 }
 
-func (d *draft) showChanges(lines []string) {
+func (d *proposal) showChanges(lines []string) {
 	if len(lines) == 0 {
 		d.show("  none")
 	}
@@ -121,7 +121,7 @@ func (d *draft) showChanges(lines []string) {
 	}
 }
 
-func (d *draft) approve(l *review.Log, r *entry.Ruling) error {
+func (d *proposal) approve(l *review.Log, r *entry.Ruling) error {
 	if l.Revoked(r.Service, r.Subject) {
 		return failure(fmt.Errorf("the %v is revoked, and a revocation wins over any approval; the provider needs a new one", r.Subject))
 	}

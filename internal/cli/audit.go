@@ -14,7 +14,7 @@ import (
 	"github.com/rollcall-log/rollcall/policy"
 )
 
-var verifierCommands = group{"For verifiers:", commands{monitorCommand, nonceCommand, auditCommand, reportCommand, probeCommand, rescreenCommand, approveCommand, revokeCommand, evaluationCommand, planCommand, evidenceCommand}}
+var verifierCommands = group{"For verifiers:", commands{policyCommand, monitorCommand, nonceCommand, auditCommand, reportCommand, probeCommand, rescreenCommand, exhibitCommand, approveCommand, revokeCommand, evaluationCommand, planCommand, evidenceCommand}}
 
 // An observation is this verifier's own word, and so is kept apart from the report that anyone can reproduce.
 type observation struct {

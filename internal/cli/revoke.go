@@ -31,7 +31,7 @@ touches no longer count as covered. It wins over any approval, and cannot be und
 			if err := exactlyOne(c, "chip", "release", "measurement", "declaration", "instance"); err != nil {
 				return err
 			}
-			return f.run(c, out, func(_ *policy.Policy, l *review.Log) (*draft, error) {
+			return f.run(c, out, func(_ *policy.Policy, l *review.Log) (*proposal, error) {
 				if !c.Flags().Changed("from") {
 					f.from = logIndex(l.Size)
 				}
@@ -48,12 +48,12 @@ touches no longer count as covered. It wins over any approval, and cannot be und
 	return c
 }
 
-func (f *revokeFlags) draft(l *review.Log) (*draft, error) {
+func (f *revokeFlags) draft(l *review.Log) (*proposal, error) {
 	subjects, err := f.subjects(l)
 	if err != nil {
 		return nil, err
 	}
-	d, scope := new(draft), "every service"
+	d, scope := new(proposal), "every service"
 	if f.service != "" {
 		scope = fmt.Sprintf("the service %q", f.service)
 	}

@@ -56,18 +56,18 @@ func (f *rulingFlags) add(c *cobra.Command) {
 	f.timeout = timeoutFlag(c)
 }
 
-// A draft is rulings that are not signed yet, and what the verifier should see first.
-type draft struct {
+// A proposal is rulings that are not signed yet, and what the verifier should see first.
+type proposal struct {
 	rulings []*entry.Ruling
 	shown   []string
 }
 
-func (d *draft) show(format string, args ...any) {
+func (d *proposal) show(format string, args ...any) {
 	d.shown = append(d.shown, fmt.Sprintf(format, args...))
 }
 
 // run reads the log, shows what prepare makes of it, and signs that once the verifier agrees.
-func (f *rulingFlags) run(c *cobra.Command, out *output, prepare func(*policy.Policy, *review.Log) (*draft, error)) error {
+func (f *rulingFlags) run(c *cobra.Command, out *output, prepare func(*policy.Policy, *review.Log) (*proposal, error)) error {
 	p, err := f.load()
 	if err != nil {
 		return err
@@ -123,7 +123,7 @@ func (f *rulingFlags) run(c *cobra.Command, out *output, prepare func(*policy.Po
 	return f.publish(c.Context(), out, p, ingest, signed, d)
 }
 
-func (f *rulingFlags) confirm(ctx context.Context, in io.Reader, out *output, d *draft) error {
+func (f *rulingFlags) confirm(ctx context.Context, in io.Reader, out *output, d *proposal) error {
 	if f.yes {
 		return nil
 	}
@@ -152,7 +152,7 @@ func (f *rulingFlags) confirm(ctx context.Context, in io.Reader, out *output, d 
 	return failure(errors.New("nothing was logged"))
 }
 
-func (f *rulingFlags) publish(ctx context.Context, out *output, p *policy.Policy, ingest *client.Client, signed []*entry.Entry, d *draft) error {
+func (f *rulingFlags) publish(ctx context.Context, out *output, p *policy.Policy, ingest *client.Client, signed []*entry.Entry, d *proposal) error {
 	ctx, cancel := context.WithTimeout(ctx, f.timeout.Duration)
 	defer cancel()
 	var logged []map[string]any

@@ -86,6 +86,7 @@ func TestDemo(t *testing.T) {
 			if text := run().exits(tt.status).prints("SIMULATED", "What this does not prove"); text.stdout != run().stdout {
 				t.Error("two written reports differ")
 			}
+			checkExhibits(t, policyOf(tt.name), got, tt.flags)
 		})
 	}
 

@@ -174,3 +174,8 @@ func FileName(f audit.Finding) string {
 	}
 	return fmt.Sprintf("%s-%s.exhibit.json", f.Code, subject)
 }
+
+// ReceiptFileName is like [FileName], for the exhibit of a receipt.
+func ReceiptFileName(code audit.Code, receipt *entry.Receipt) string {
+	return fmt.Sprintf("%s-%s-ticket-%d.exhibit.json", code, receipt.Instance.Short(), receipt.Record.Ticket)
+}

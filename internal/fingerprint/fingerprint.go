@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/userfile"
@@ -36,7 +37,7 @@ func OfDigest(digest entry.Hash) Fingerprint { return Fingerprint(digest[:len(Fi
 
 // Parse reads a fingerprint as a person would type it.
 func Parse(text string) (Fingerprint, error) {
-	raw, err := userfile.Hex(strings.ReplaceAll(text, "-", ""))
+	raw, err := userfile.Hex(strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.Is(unicode.Dash, r) }), ""))
 	if err != nil || len(raw) != len(Fingerprint{}) {
 		return Fingerprint{}, errors.New("a fingerprint has 40 hexadecimal digits, in ten groups of four; give all of them, in quotes if there are spaces")
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/about"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/policy"
@@ -16,6 +17,8 @@ type Config struct {
 	Key        *keyfile.Key
 	Policy     *policy.Log
 	HTTP, GRPC string
+	// PublicIngest is the address that verifiers are told to submit to, or "" for the gRPC port on the log's host.
+	PublicIngest string
 	// Interval and Refresh are zero for the log's defaults.
 	Interval, Refresh time.Duration
 	Providers         map[string][]entry.PublicKey
@@ -24,7 +27,7 @@ type Config struct {
 
 // LoadConfig reads a configuration file, and the key and log policy that it names.
 func LoadConfig(path string) (*Config, error) {
-	doc, err := yamlfile.Load(path, "dir", "key", "log_policy", "http", "grpc", "checkpoint_interval", "idle_interval", "services", "verifiers")
+	doc, err := yamlfile.Load(path, "dir", "key", "log_policy", "http", "grpc", "public_ingest", "checkpoint_interval", "idle_interval", "services", "verifiers")
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +39,10 @@ func LoadConfig(path string) (*Config, error) {
 		Refresh:   doc.Get("idle_interval").Duration(0, time.Second, 10*time.Minute),
 		Providers: map[string][]entry.PublicKey{},
 		Verifiers: keys(doc.Need("verifiers")),
+	}
+	if public := doc.Get("public_ingest"); public.Present() {
+		c.PublicIngest = public.Address("")
+		public.Check(about.CheckIngest(c.PublicIngest))
 	}
 	for _, service := range doc.Need("services").List() {
 		name := service.Keys("name", "providers").Need("name")

@@ -29,6 +29,9 @@ type Server struct {
 	ingest *ingest.Service
 	http   *http.Server
 	grpc   *grpc.Server
+	mux    *http.ServeMux
+	config *Config
+	logger *slog.Logger
 
 	serving sync.WaitGroup
 	failed  chan error
@@ -49,7 +52,7 @@ func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) 
 	mux := http.NewServeMux()
 	mux.Handle("/", log.Handler())
 	mux.Handle("/proof/", service.Handler())
-	s := &Server{Log: log, ingest: service, http: HTTP(mux, logger), failed: make(chan error, 3)}
+	s := &Server{Log: log, ingest: service, http: HTTP(mux, logger), mux: mux, config: c, logger: logger, failed: make(chan error, 3)}
 	s.grpc = grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageSize), grpc.MaxConcurrentStreams(64),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: dial.PingInterval / 2}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}))
@@ -66,6 +69,7 @@ func HTTP(handler http.Handler, logger *slog.Logger) *http.Server {
 
 // Start serves tiles and proofs on one listener, and ingest on the other, until [Server.Close].
 func (s *Server) Start(httpListener, grpcListener net.Listener) {
+	s.describe(grpcListener.Addr())
 	s.serving.Go(func() { s.failed <- s.http.Serve(httpListener) })
 	s.serving.Go(func() { s.failed <- s.grpc.Serve(grpcListener) })
 	s.serving.Go(func() {

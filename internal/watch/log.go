@@ -17,6 +17,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/ingest/client"
+	"github.com/rollcall-log/rollcall/internal/adopt"
 	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/dial"
 	"github.com/rollcall-log/rollcall/internal/durable"
@@ -83,6 +84,11 @@ func (l *Log) open() (err error) {
 	if l.config.Publish != "" {
 		if l.published, err = publicPolicy(l.config.Publish, l.policy); err != nil {
 			return err
+		}
+		if key := l.config.Key; key != nil {
+			if l.published[adopt.SignatureFile], err = adopt.Sign(key, l.policy, time.Now()); err != nil {
+				return err
+			}
 		}
 	}
 	if l.config.Key != nil {

@@ -1,0 +1,228 @@
+// Package adopt fetches the policy that a monitor publishes. Only a fingerprint that came by another channel makes
+// it worth anything, so nothing is returned without one.
+package adopt
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rollcall-log/rollcall/internal/fingerprint"
+	"github.com/rollcall-log/rollcall/internal/userfile"
+	"github.com/rollcall-log/rollcall/internal/yamlfile"
+	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/policy"
+)
+
+const (
+	policyFile     = "policy.yaml"
+	maxLogPolicies = 32
+	maxStatusSize  = 16 << 20
+)
+
+// ErrRefused means that what was served is not the policy that was confirmed.
+var ErrRefused = errors.New("nothing was saved")
+
+// An Adopted policy is one that was confirmed.
+type Adopted struct {
+	Policy *policy.Policy
+	// Files are to be saved in one folder. They have none of the served comments, which no fingerprint covers.
+	Files map[string][]byte
+	// Signed is when the confirmed key signed the policy, or zero if the fingerprint was the policy's own.
+	Signed time.Time
+}
+
+// Fetch reads the policy at a URL or in a folder: that of the files, of a monitor's log, or of a monitor with one log.
+// The fingerprint is the policy's, or that of the key that signed it.
+func Fetch(ctx context.Context, location string, confirmed fingerprint.Fingerprint) (*Adopted, error) {
+	source, err := log.NewSource(strings.TrimSuffix(location, policyFile))
+	if err != nil {
+		return nil, fmt.Errorf("give the monitor's URL, which starts with http:// or https://, or a folder with %s", policyFile)
+	}
+	site := &site{ctx: ctx, source: source}
+	text, err := site.findPolicy()
+	if err != nil {
+		return nil, err
+	}
+	a := &Adopted{Files: map[string][]byte{}}
+	if err := a.gather(site, text); errors.Is(err, log.ErrUnreachable) {
+		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("the published policy cannot be used: %w; %w", err, ErrRefused)
+	}
+	if fingerprint.OfDigest(a.Policy.Digest()) == confirmed {
+		return a, nil
+	}
+	// The served fingerprint is not shown: pasting it into the command would confirm nothing.
+	signed, err := site.read(SignatureFile, maxSignatureSize)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = errors.New("no key has signed it")
+	case errors.Is(err, log.ErrUnreachable):
+		return nil, err
+	case err == nil:
+		a.Signed, err = checkSignature(signed, a.Policy, confirmed)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the published policy has another fingerprint, and %w; ask the monitor's operator whether it has changed; %w", err, ErrRefused)
+	}
+	return a, nil
+}
+
+type site struct {
+	ctx    context.Context
+	source log.Source
+	// prefix leads to the policy's files.
+	prefix string
+}
+
+func (s *site) read(name string, limit int) ([]byte, error) {
+	data, err := s.source.ReadFile(s.ctx, s.prefix+name, limit)
+	if errors.Is(err, log.ErrUnreachable) {
+		return nil, unreachableError{err}
+	}
+	return data, err
+}
+
+type unreachableError struct{ error }
+
+func (e unreachableError) Unwrap() error { return e.error }
+func (e unreachableError) Error() string {
+	return strings.Replace(e.error.Error(), log.ErrUnreachable.Error(), "the monitor is unreachable", 1)
+}
+
+// plainName keeps a served name from leading out of a folder.
+var plainName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._-]{0,127}$`)
+
+func (s *site) findPolicy() ([]byte, error) {
+	for _, s.prefix = range []string{"", "policy/"} {
+		if text, err := s.read(policyFile, yamlfile.MaxSize); !errors.Is(err, fs.ErrNotExist) {
+			return text, err
+		}
+	}
+	var status struct {
+		Logs []struct {
+			Name      string `json:"name"`
+			Published bool   `json:"policy_published"`
+		} `json:"logs"`
+	}
+	var names []string
+	s.prefix = ""
+	if data, err := s.read("status.json", maxStatusSize); err == nil && json.Unmarshal(data, &status) == nil {
+		for _, l := range status.Logs {
+			if l.Published && plainName.MatchString(l.Name) {
+				names = append(names, "logs/"+l.Name)
+			}
+		}
+	}
+	switch len(names) {
+	case 0:
+		return nil, fmt.Errorf("no policy is published there; check the address with the monitor's operator: %w", fs.ErrNotExist)
+	case 1:
+		s.prefix = names[0] + "/policy/"
+		return s.read(policyFile, yamlfile.MaxSize)
+	}
+	return nil, fmt.Errorf("the monitor publishes several policies; add one of these to its URL: /%s", strings.Join(names[:min(len(names), 20)], ", /"))
+}
+
+// gather checks where the policy points before loading it, since loading follows its paths.
+func (a *Adopted) gather(s *site, served []byte) error {
+	text, err := userfile.Text(served)
+	if err != nil {
+		return err
+	}
+	var doc yaml.Node
+	if err := yaml.Unmarshal(text, &doc); err != nil || len(doc.Content) == 0 || doc.Content[0].Kind != yaml.MappingNode {
+		return errors.New("it is not a policy")
+	}
+	dropComments(doc.Content[0])
+	clean := bytes.NewBufferString("# Adopted from a monitor. It is a copy, and does not follow the monitor's later changes.\n")
+	encoder := yaml.NewEncoder(clean)
+	encoder.SetIndent(2)
+	if err := errors.Join(encoder.Encode(doc.Content[0]), encoder.Close()); err != nil {
+		return err
+	}
+	var keys []string
+	for pair := range slices.Chunk(doc.Content[0].Content, 2) {
+		keys = append(keys, pair[0].Value)
+	}
+	names, err := logPolicies(clean.Bytes(), keys)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if served, err = s.read(name, yamlfile.MaxSize); err != nil {
+			return err
+		}
+		if text, err = userfile.Text(served); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		l, err := policy.ParseLog(text)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		a.Files[name] = l.Marshal()
+	}
+	a.Files[policyFile] = clean.Bytes()
+	a.Policy, err = load(a.Files)
+	return err
+}
+
+func dropComments(n *yaml.Node) {
+	n.HeadComment, n.LineComment, n.FootComment = "", "", ""
+	for _, child := range n.Content {
+		dropComments(child)
+	}
+}
+
+// logPolicies returns the files that a policy names. It fails if the policy points anywhere else on this machine.
+func logPolicies(text []byte, keys []string) (names []string, err error) {
+	doc, err := yamlfile.Parse(policyFile, text, keys...)
+	if err != nil {
+		return nil, err
+	}
+	section := doc.Need("log")
+	for _, key := range []string{"url", "mirror"} {
+		if v := section.Get(key); v.Present() && !strings.Contains(v.Text(), "://") {
+			v.Fail("is a folder, and a published policy may name only a URL")
+		}
+	}
+	for _, item := range section.Need("policy").List() {
+		if item.IsMap() {
+			item = item.Need("file")
+		}
+		if names = append(names, item.Text()); !plainName.MatchString(item.Text()) || filepath.Ext(item.Text()) != ".policy" || len(names) > maxLogPolicies {
+			item.Fail("must name at most %d files that lie beside the policy, and end in .policy", maxLogPolicies)
+		}
+	}
+	return names, doc.Err()
+}
+
+func load(files map[string][]byte) (*policy.Policy, error) {
+	dir, err := os.MkdirTemp("", "rollcall-policy-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), text, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	p, err := policy.Load(filepath.Join(dir, policyFile))
+	if err != nil {
+		return nil, errors.New(strings.ReplaceAll(err.Error(), dir+string(filepath.Separator), ""))
+	}
+	return p, nil
+}
