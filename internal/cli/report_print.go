@@ -32,6 +32,9 @@ func printPeriod(out *output, d *report.Document) {
 	if budget := r.Budget(); budget != "" {
 		out.paragraph("  ", "%s", budget)
 	}
+	if weakened := d.Weakened(); weakened != "" {
+		out.paragraph("  ", "%s", weakened)
+	}
 	out.line("")
 	out.paragraph("Records of approved guards: ", "%d%s", r.Records, outcomes(r.Outcomes))
 	if r.UnapprovedRecords > 0 {

@@ -97,6 +97,7 @@ func csvRows(d *Document) []csvRow {
 		say("warning", "SIMULATED", explain.Simulated)
 	}
 	say("warning", "incomplete", r.Incomplete...)
+	say("warning", "weakened", d.Weakened())
 	say("budget", "", r.Budget())
 	say("instances", "", r.Census())
 	for _, i := range r.Intervals {

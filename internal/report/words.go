@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -115,6 +116,24 @@ func (d *Document) HiddenOf(declaration Declaration) *HiddenChanges {
 		}
 	}
 	return nil
+}
+
+// Weakened is "" unless a declaration that was used is weaker than the one before. No verdict shows that.
+func (d *Document) Weakened() string {
+	var serials []string
+	for _, declared := range d.Report.Declarations {
+		changes := declared.Changes
+		if h := d.HiddenOf(declared); h != nil {
+			changes = slices.Concat(changes, h.Changes)
+		}
+		if declared.Instances > 0 && slices.ContainsFunc(changes, func(c Change) bool { return c.Effect == Weaker }) {
+			serials = append(serials, fmt.Sprintf("%s (serial %d)", declared.ID.Short(), declared.Serial))
+		}
+	}
+	if serials == nil {
+		return ""
+	}
+	return "The provider weakened its guards' set-up in this period. See the changes in declaration " + strings.Join(serials, ", ") + "."
 }
 
 // When says when an observation was made.

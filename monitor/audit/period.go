@@ -134,6 +134,17 @@ func (b *periodBuilder) holds(index uint64) bool {
 	return b.from.index <= index && index < b.until.index
 }
 
+// within returns the moment of the period that is nearest to t.
+func (b *periodBuilder) within(t time.Time) time.Time {
+	switch {
+	case t.Before(b.From):
+		return b.From
+	case !b.Until.IsZero() && t.After(b.Until):
+		return b.Until
+	}
+	return t
+}
+
 // addExtent says which entries the period has, and how much of it the log can speak for.
 func (b *periodBuilder) addExtent() {
 	t, size := b.auditor.Timeline(), b.auditor.Size()
@@ -244,10 +255,10 @@ func (b *periodBuilder) count(m *member, gap, lost bool) (err error) {
 
 	d := b.declarations[m.Declaration]
 	if d.Instances++; d.Instances == 1 {
-		d.start, d.FirstUsed = m.Index, m.From
+		d.start, d.FirstUsed = m.Index, b.within(m.From)
 	}
-	if m.LastSeen.After(d.LastUsed) {
-		d.LastUsed = m.LastSeen
+	if last := b.within(m.LastSeen); last.After(d.LastUsed) {
+		d.LastUsed = last
 	}
 	if m.counts {
 		d.Reviewed, d.approved = m.reviewed && (d.Reviewed || !d.approved), true
