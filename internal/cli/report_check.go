@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -100,7 +99,7 @@ func gatherReport(paths []string) (given givenReport, err error) {
 		if err != nil {
 			return given, err
 		}
-		if given.Document != nil && !reflect.DeepEqual(d, given.Document) {
+		if given.Document != nil && !d.Join(given.Document) {
 			return given, failure(fmt.Errorf("%s and %s are not of the same report and signer; check each by itself", given.files[0], path))
 		}
 		given.Document = d

@@ -78,8 +78,8 @@ func (checker Checker) Check(ctx context.Context, d *Document) (result *Result, 
 		return nil, fmt.Errorf("%w by its signer: %w", ErrTampered, err)
 	}
 	c.checkSigner()
-	if d.OtherLayout() {
-		c.doubt("Another release laid out the page and the table, so what they display was not compared with their data. Rely on the JSON file.")
+	if d.foreignLayout {
+		c.doubt("Another release laid out the page and the table, so what they display was not compared with their data. Check report.json alone, and rely on that.")
 	}
 	if c.Policy != nil {
 		if c.PolicyDifferences, err = differences("policy", r.Policy, trustOf(c.Policy)); err != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -42,6 +43,9 @@ type Document struct {
 	Checkpoint string `json:"checkpoint"`
 	// Signer is a verifier key.
 	Signer string `json:"signer"`
+
+	// foreignLayout is true if it came from a page or a table whose display could not be compared with it.
+	foreignLayout bool
 }
 
 // A Kind is a type of file. Each holds the whole document, and a signature on all else in it.
@@ -124,7 +128,7 @@ func decodeDocument(data []byte) (*Document, error) {
 }
 
 // Load reads a file of any kind. It checks the signature under the key that the document names, and that the file
-// shows what the document holds, unless [Document.OtherLayout].
+// shows what the document holds. If another release laid it out, [Checker.Check] says that this was left open.
 func Load(path string) (*Document, error) {
 	file, err := userfile.Read(path, MaxFileSize)
 	if err != nil {
@@ -185,7 +189,7 @@ func parse(file []byte) (*Document, error) {
 	if digest, err := d.Report.Digest(); err != nil || digest != d.Digest {
 		return nil, fmt.Errorf("%w by its signer: its digest is not that of its report", ErrTampered)
 	}
-	if d.OtherLayout() && k != jsonKind {
+	if d.foreignLayout = d.Layout != currentLayout && k != jsonKind; d.foreignLayout {
 		return d, nil
 	}
 	if shown, err := k.body(d); err != nil || !bytes.Equal(shown, body) {
@@ -194,8 +198,13 @@ func parse(file []byte) (*Document, error) {
 	return d, nil
 }
 
-// OtherLayout reports whether another release laid the files out.
-func (d *Document) OtherLayout() bool { return d.Layout != currentLayout }
+// Join reports whether another file holds the same document. If so, a check of d is one of both.
+func (d *Document) Join(other *Document) bool {
+	ours, theirs := *d, *other
+	ours.foreignLayout, theirs.foreignLayout = false, false
+	d.foreignLayout = d.foreignLayout || other.foreignLayout
+	return reflect.DeepEqual(ours, theirs)
+}
 
 // signedBy accepts one signature in one spelling, so that no byte of a file can change.
 func signedBy(signed []byte, key, statement string) bool {

@@ -29,7 +29,7 @@ func TestFilesStayTheSame(t *testing.T) {
 	for _, k := range Kinds {
 		got = append(got, fmt.Sprintf("%.8x", sha256.Sum256(signed(t, d, k))))
 	}
-	equal(t, "digests", append(got, d.Digest.Short()), []string{"GOLD"})
+	equal(t, "digests", append(got, d.Digest.Short()), []string{"06ba613f1f1087e3", "8d4032625a276a5a", "5166d7081c7be358", "b3b477b38c5c"})
 }
 
 func TestAnyChangeToAFileShows(t *testing.T) {
@@ -86,8 +86,11 @@ func TestSignerCannotShowOneThingAndHoldAnother(t *testing.T) {
 		mentions(t, err, "shows something else")
 
 		d.Layout = 99
-		result := testkit.Must(Checker{Log: s.Files(), Policy: s.policy}.Check(t.Context(), testkit.Must(parse(lie()))))
-		mentions(t, result.Doubts, "Another release")
+		checker := Checker{Log: s.Files(), Policy: s.policy}
+		data := testkit.Must(parse(testkit.Must(jsonKind.sign(testkit.Must(jsonKind.body(d)), signer))))
+		equal(t, "its JSON alone", testkit.Must(checker.Check(t.Context(), data)).Confirmed, true)
+		equal(t, "one document", data.Join(testkit.Must(parse(lie()))), true)
+		mentions(t, testkit.Must(checker.Check(t.Context(), data)).Doubts, "Another release")
 	}
 	d.Digest[0]++
 	_, err := parse(testkit.Must(jsonKind.sign(testkit.Must(jsonKind.body(d)), signer)))
