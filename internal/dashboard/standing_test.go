@@ -27,7 +27,7 @@ func TestTheVerdictFollowsTheAudit(t *testing.T) {
 	w.Guards[0].Serve(300, entry.Served)
 	w.Guards[1].Serve(2, entry.Blocked)
 	w.settle()
-	w.get("").hasTone(good).says(complete, "SIMULATED", "Unaccounted requests 0", "Complete through 00:04:00 UTC", "on record 302 2 blocked", "Fresh")
+	w.get("").hasTone(good).says(complete, "SIMULATED", "Unaccounted 0", "Complete through 00:04:00 UTC", "on record 302 2 blocked", "Fresh")
 
 	w.Guards[0].Withhold(3)
 	w.settle()

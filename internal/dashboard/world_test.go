@@ -140,14 +140,13 @@ func (r reply) says(phrases ...string) reply {
 	return r
 }
 
-func (r reply) omits(phrases ...string) reply {
+func (r reply) omits(phrases ...string) {
 	r.w.Helper()
 	for _, phrase := range phrases {
 		if strings.Contains(r.text(), phrase) {
 			r.w.Errorf("%s says %q:\n%s", r.path, phrase, r.text())
 		}
 	}
-	return r
 }
 
 // all returns the first group of each match in the markup.

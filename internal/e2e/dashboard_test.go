@@ -3,6 +3,7 @@ package e2e
 import (
 	"io"
 	"net/http"
+	"os/exec"
 	"strings"
 	"testing"
 )
@@ -42,6 +43,13 @@ func TestDevServesTheDashboard(t *testing.T) {
 			t.Errorf("%s under another site's name gave %d: %s", path, status, body)
 		}
 	}
+
+	var second struct {
+		URL string `json:"url"`
+	}
+	start(t, exec.Command(program("rollcall"), "monitor", "--json", "--policy", s.policyFile, "--dir", t.TempDir(), "--listen", "127.0.0.1:0", "--poll", "200ms")).ready(&second)
+	awaitPage(t, second.URL, "Complete: every")
 	s.stop()
+	awaitPage(t, second.URL, `<h1 id="verdict">The log cannot be reached`)
 	awaitPage(t, startDev(t, dir).Dashboard, "1 blocked")
 }
