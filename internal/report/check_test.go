@@ -17,7 +17,7 @@ import (
 )
 
 func TestSignerWhoLiesIsFoundOut(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	for path, lie := range map[string]func(*Report){
 		"report.verdict":                    func(r *Report) { r.Verdict = audit.Complete },
 		"report.arose":                      func(r *Report) { r.Arose = 0 },
@@ -46,7 +46,7 @@ func TestSignerWhoLiesIsFoundOut(t *testing.T) {
 }
 
 func TestImpossibleReportIsRefused(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	for name, lie := range map[string]func(*Report){
 		"no log":     func(r *Report) { r.Policy.Logs = nil },
 		"bad log":    func(r *Report) { r.Policy.Logs[0].Value = "?" },
@@ -64,7 +64,7 @@ func TestImpossibleReportIsRefused(t *testing.T) {
 }
 
 func TestSignerMustBeKnownToTheChecker(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	impostor := testkit.NewKey("impostor")
 	check := func(key testkit.Key, c Checker) *Result {
 		c.Log = s.Files()
@@ -80,7 +80,7 @@ func TestSignerMustBeKnownToTheChecker(t *testing.T) {
 }
 
 func TestLaxPolicyFlattersNobody(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	own := s.Trust(s.provider)
 	s.policy.Services[0].LossBudget = 100
 	d := s.january()
@@ -118,7 +118,7 @@ func TestEarlyPrefixFlattersNobody(t *testing.T) {
 }
 
 func TestForks(t *testing.T) {
-	s, other := eventful(t, "chat.example"), newSite(t, "chat.example")
+	s, other := eventful(t), newSite(t, "chat.example")
 	other.deploy(laxConfig)
 	other.days(35)
 	mentions(t, s.check(other.january(), Checker{Policy: s.policy}).Failures, "the log signed two histories")
@@ -135,7 +135,7 @@ func TestForks(t *testing.T) {
 }
 
 func TestExportIsEnoughToCheck(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	for s.Head().Size < 600 {
 		s.Add(&entry.Blob{Service: "other", Data: []byte{1}}, s.provider.Key)
 	}

@@ -24,7 +24,7 @@ import (
 // TestFilesStayTheSame guards the reports that people hold. If the report's digest changes, so must format; if only
 // the page or the table does, so must currentLayout.
 func TestFilesStayTheSame(t *testing.T) {
-	d := eventful(t, "chat.example").january()
+	d := eventful(t).january()
 	var got []string
 	for _, k := range Kinds {
 		got = append(got, fmt.Sprintf("%.8x", sha256.Sum256(signed(t, d, k))))
@@ -33,7 +33,7 @@ func TestFilesStayTheSame(t *testing.T) {
 }
 
 func TestAnyChangeToAFileShows(t *testing.T) {
-	d := eventful(t, "chat.example").january()
+	d := eventful(t).january()
 	for _, k := range Kinds {
 		file := signed(t, d, k)
 		if _, err := parse(file); err != nil {
@@ -59,7 +59,7 @@ func TestAnyChangeToAFileShows(t *testing.T) {
 }
 
 func TestSignatureIsOneNoteByTheNamedKey(t *testing.T) {
-	d := eventful(t, "chat.example").january()
+	d := eventful(t).january()
 	own, other := keyOf(t, testkit.Verifier).Signer, keyOf(t, testkit.NewKey("other")).Signer
 	for _, k := range Kinds {
 		file := signed(t, d, k)
@@ -74,7 +74,7 @@ func TestSignatureIsOneNoteByTheNamedKey(t *testing.T) {
 }
 
 func TestSignerCannotShowOneThingAndHoldAnother(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	d, signer := s.january(), keyOf(t, testkit.Verifier).Signer
 	signed(t, d, jsonKind)
 	for _, k := range []*Kind{htmlKind, csvKind} {
@@ -102,7 +102,7 @@ func TestSignerCannotShowOneThingAndHoldAnother(t *testing.T) {
 }
 
 func TestResavedFileGetsItsCauseAndNoAccusation(t *testing.T) {
-	d := eventful(t, "chat.example").january()
+	d := eventful(t).january()
 	for _, k := range Kinds {
 		file := string(signed(t, d, k))
 		for cause, resaved := range map[string]string{
@@ -167,7 +167,7 @@ func TestHostileTextStaysText(t *testing.T) {
 }
 
 func TestPageLoadsAndRunsNothing(t *testing.T) {
-	page := signed(t, eventful(t, "chat.example").january(), htmlKind)
+	page := signed(t, eventful(t).january(), htmlKind)
 	if found := regexp.MustCompile(`(?i)<script|<link|\ssrc=|\shref=|url\(|@import|ZgotmplZ`).Find(page); found != nil {
 		t.Errorf("the page has %q", found)
 	}

@@ -80,8 +80,8 @@ func (s *site) days(n int) {
 }
 
 // eventful has a weaker declaration and a lost guard in January, and a quiet February.
-func eventful(t *testing.T, service string) *site {
-	s := newSite(t, service)
+func eventful(t *testing.T) *site {
+	s := newSite(t, "chat.example")
 	s.deploy(strictConfig)
 	s.days(12)
 	s.guard = nil

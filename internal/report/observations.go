@@ -1,6 +1,7 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -46,8 +47,11 @@ func LoadProbes(path, service string) ([]Observation, error) {
 		Service       string `json:"service"`
 		probe.Summary `json:",inline"`
 	}
-	if json.Unmarshal(text, &run) != nil || run.Claim == "" || run.Sent == 0 {
-		return nil, fmt.Errorf(`%s is not the result of any probes; save what "rollcall probe --json" prints`, path)
+	if err = json.Unmarshal(text, &run); err == nil && (run.Claim == "" || run.Sent == 0) {
+		err = errors.New("it has no claim, or none was sent")
+	}
+	if err != nil {
+		return nil, fmt.Errorf(`%s is not the result of probes (%w); save what "rollcall probe --json" prints, unchanged`, path, err)
 	}
 	if run.Service != service {
 		return nil, fmt.Errorf("%s has probes of the service %q, and the report is on %q", path, run.Service, service)

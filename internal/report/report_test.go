@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +17,7 @@ import (
 )
 
 func TestMonths(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	january, february, march := s.january().Report, s.document(month(2), month(3)).Report, s.document(month(3), month(4)).Report
 	equal(t, "January", january.Headline(), "At most 8 requests unaccounted: 8 arose in this period, 0 carried over")
 	equal(t, "February", february.Headline(), "At most 8 requests unaccounted: 0 arose in this period, 8 carried over")
@@ -69,7 +70,7 @@ func TestHonestMonthIsCompleteAndConfirmed(t *testing.T) {
 }
 
 func TestReportDependsOnNothingButItsInputs(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	want := testkit.Must(s.january().Report.Digest())
 	size, agreeing := s.Head().Size, testkit.Must(s.policy.Open(s.Checkpoint()))
 	s.days(2)
@@ -88,7 +89,7 @@ func TestReportDependsOnNothingButItsInputs(t *testing.T) {
 }
 
 func TestDamagedLogGivesNoReport(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	files := s.Files()
 	for path := range files {
 		if strings.Contains(path, "entries") {
@@ -129,7 +130,7 @@ func TestEveryFieldOfAPolicyIsEmbedded(t *testing.T) {
 		Unchecked: []string{"images"}, Evaluations: []policy.WantedEvaluation{{Name: "n", Result: "r"}}, Monitoring: policy.MonitoringRequired}}}
 	for _, value := range []any{*p, *service, p.Floors[0].Value, service.Requirements[0].Value} {
 		for field, v := range reflect.ValueOf(value).Fields() {
-			if v.IsZero() && !strings.Contains("URL Mirror Ingest", field.Name) {
+			if v.IsZero() && !slices.Contains([]string{"URL", "Mirror", "Ingest"}, field.Name) {
 				t.Errorf("%T.%s is not set", value, field.Name)
 			}
 		}
@@ -185,7 +186,7 @@ func TestHiddenConfigurations(t *testing.T) {
 }
 
 func TestObservationsStayApart(t *testing.T) {
-	s := eventful(t, "chat.example")
+	s := eventful(t)
 	run := `{"service":"chat.example","sent":20,"claim":"At most half bypassed.","assumption":"Probes look ordinary.",
 		"observations":[{"code":"bypass","count":2,"message":"No receipt.","evidence":"/home/someone/probes"}]}`
 	d := s.january()

@@ -47,8 +47,11 @@ func LoadShared(path string) (*Shared, error) {
 	if err = json.Unmarshal(text, s, json.RejectUnknownMembers(true)); err == nil {
 		err = s.Configuration.Canonicalize()
 	}
-	if err != nil || s.Format != sharedFormat {
-		return nil, fmt.Errorf(`%s is not a %s file; ask the provider for the one that "rollcall declare" wrote`, path, sharedFormat)
+	if err == nil && s.Format != sharedFormat {
+		err = fmt.Errorf("its format is %.40q", s.Format)
+	}
+	if err != nil {
+		return nil, fmt.Errorf(`%s is not a %s file (%w); ask the provider for the one that "rollcall declare" wrote`, path, sharedFormat, err)
 	}
 	return s, nil
 }
