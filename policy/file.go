@@ -1,12 +1,15 @@
 package policy
 
 import (
+	"bytes"
+	"fmt"
 	"math"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
@@ -19,7 +22,15 @@ const (
 // Load reads a policy file and the tlog-policy files that it names. Unknown keys are refused, and errors name
 // the line. Paths in the file are relative to its folder.
 func Load(path string) (*Policy, error) {
-	doc, err := yamlfile.Load(path, "log", "verifiers", "services", "grace", "logging_delay", "allow_simulated",
+	text, err := userfile.ReadText(path, yamlfile.MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	// An editor's command to uncomment a draft's line leaves this, which YAML takes for markup.
+	if before, _, found := bytes.Cut(text, []byte("\n?")); found {
+		return nil, fmt.Errorf(`%s: line %d starts with "?"; to accept a line of a draft, delete both characters of "#?"`, path, bytes.Count(before, []byte("\n"))+2)
+	}
+	doc, err := yamlfile.Parse(path, text, "log", "verifiers", "services", "grace", "logging_delay", "allow_simulated",
 		"rulings", "auditors", "plan_verifiers", "platforms", "chips", "firmware", "patching_grace", "test_roots", "draft")
 	if err != nil {
 		return nil, err

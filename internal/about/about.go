@@ -44,7 +44,7 @@ type file struct {
 
 // Marshal returns the file. It leaves out comments, and each witness's URL that could hold a password or a token.
 func Marshal(l *policy.Log, ingest string) []byte {
-	text := WithURLs(l, func(w policy.Witness, _ *url.URL) bool { return true })
+	text := WithURLs(l, func(policy.Witness, *url.URL) bool { return true })
 	// Strings always encode once invalid UTF-8 is allowed.
 	data, _ := json.Marshal(file{format, text, ingest}, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
 	return append(data, '\n')
@@ -85,10 +85,10 @@ func Parse(data []byte) (*Log, error) {
 	if l.Policy, err = policy.ParseLog([]byte(f.LogPolicy)); err != nil {
 		return nil, fmt.Errorf("its log policy: %w", err)
 	}
-	if l.Ingest != "" {
-		err = CheckIngest(l.Ingest)
+	if err := CheckIngest(l.Ingest); err != nil && l.Ingest != "" {
+		return nil, err
 	}
-	return l, err
+	return l, nil
 }
 
 var plainHost = regexp.MustCompile(`^[0-9A-Za-z._:-]{0,253}$`)

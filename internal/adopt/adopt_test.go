@@ -36,7 +36,7 @@ func TestFetch(t *testing.T) {
 	files["/status.json"] = `{"logs": [{"name": "a", "policy_published": true}, {"name": "b"}]}`
 	byPolicy, byKey := fingerprint.OfDigest(p.Digest()), fingerprint.OfKey(testkit.Verifier.Public[:])
 	strangers := string(testkit.Must(adopt.Sign(testkit.NewKey("stranger").Private, p, at)))
-	strangersLine := strangers[strings.Index(strangers, "—"):]
+	_, strangersLine, _ := strings.Cut(strangers, "\n\n")
 
 	for name, c := range map[string]struct {
 		path           string

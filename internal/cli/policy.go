@@ -61,6 +61,17 @@ func printKeys(out *output, keys []draft.Key) {
 	}
 }
 
+// fetchError gives a mismatch the status of a failed check, and a file that is not served that of an unreachable one.
+func fetchError(err, mismatch error) error {
+	switch {
+	case errors.Is(err, mismatch):
+		return failure(err)
+	case errors.Is(err, fs.ErrNotExist):
+		return &exit{exitNotEstablished, err}
+	}
+	return err
+}
+
 func errTaken(path string) error {
 	return fmt.Errorf("%s exists, and a policy is never overwritten; name another folder with --dir", path)
 }

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,12 +34,8 @@ Get that from the monitor's operator by another channel than the monitor. No fil
 		ctx, cancel := context.WithTimeout(c.Context(), timeout.Duration)
 		defer cancel()
 		adopted, err := adopt.Fetch(ctx, args[0], confirmed)
-		if errors.Is(err, adopt.ErrRefused) {
-			return failure(err)
-		} else if errors.Is(err, fs.ErrNotExist) {
-			return &exit{exitNotEstablished, err}
-		} else if err != nil {
-			return err
+		if err != nil {
+			return fetchError(err, adopt.ErrRefused)
 		}
 		paths, err := createPolicy(dir, adopted.Files, 0o644)
 		if err != nil {

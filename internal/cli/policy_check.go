@@ -234,9 +234,10 @@ func (t *logTest) print(out *output) {
 func (t *logTest) status() int {
 	status := exitOK
 	for _, r := range t.results {
-		if r.Result == "failed" {
+		switch r.Result {
+		case "failed":
 			return exitFailed
-		} else if r.Result == "unknown" {
+		case "unknown":
 			status = exitNotEstablished
 		}
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
@@ -88,12 +87,8 @@ func (f *initFlags) run(c *cobra.Command, out *output, location string) error {
 	slow := time.AfterFunc(3*time.Second, func() { out.notice("reading the whole log, for its services and guards") })
 	d, err := draft.Read(c.Context(), location, source, f.Options)
 	slow.Stop()
-	if errors.Is(err, draft.ErrMismatch) {
-		return failure(err)
-	} else if errors.Is(err, fs.ErrNotExist) {
-		return &exit{exitNotEstablished, err}
-	} else if err != nil {
-		return err
+	if err != nil {
+		return fetchError(err, draft.ErrMismatch)
 	}
 	perm := fs.FileMode(0o644)
 	if u, err := url.Parse(location); err == nil && (u.User != nil || u.RawQuery != "") {

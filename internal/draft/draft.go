@@ -150,10 +150,8 @@ func (d *Draft) describe(ctx context.Context, source log.Source, signed []byte) 
 		}
 	}
 	switch given := d.options.LogPolicy; {
-	case given != nil && err != nil:
-		return &about.Log{Policy: given}, nil
 	case given != nil:
-		return &about.Log{Policy: given, Ingest: said.Ingest}, nil
+		return &about.Log{Policy: given, Ingest: cmp.Or(said, new(about.Log)).Ingest}, nil
 	// A bucket may answer for a missing file with a refusal.
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, log.ErrUnreachable):
 		declared, err := d.declaredPolicy(ctx, source, signed)

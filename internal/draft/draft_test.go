@@ -72,9 +72,9 @@ func confirming(keys ...testkit.Key) (o Options) {
 }
 
 // load saves a draft, less the lines' starts that match each pattern, and reads it.
-func load(t testing.TB, d *Draft, delete ...string) (*policy.Policy, error) {
+func load(t testing.TB, d *Draft, dropped ...string) (*policy.Policy, error) {
 	dir, text := t.TempDir(), d.YAML()
-	for _, pattern := range delete {
+	for _, pattern := range dropped {
 		text = regexp.MustCompile("(?m)^"+pattern).ReplaceAll(text, nil)
 	}
 	if err := errors.Join(os.WriteFile(filepath.Join(dir, PolicyFile), text, 0o600), os.WriteFile(filepath.Join(dir, LogPolicyFile), d.LogPolicy(), 0o600)); err != nil {
@@ -120,6 +120,8 @@ func TestNothingIsTrustedUnasked(t *testing.T) {
 	fails(t, err, `"draft" marks a policy`)
 	_, err = load(t, d, draftLine)
 	fails(t, err, `"providers"`)
+	_, err = load(t, d, draftLine, "#")
+	fails(t, err, "delete both characters")
 
 	// A confirmed key says who somebody is, and approves nothing.
 	d = s.draft(confirming(s.provider.Key, testkit.Verifier, s.Key, s.Witnesses[0]))
