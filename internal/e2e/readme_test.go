@@ -22,7 +22,7 @@ func TestReadmeCheckAResponse(t *testing.T) {
 		t.Fatalf("the first line, which the test leaves out, is %q", build)
 	}
 	runScript(t, t.TempDir(), script).exits(0).prints("The proof is in proof.json", "VERIFIED (SIMULATED)", "Not checked nothing",
-		"Verdict: COMPLETE", "Records of approved guards: 1 (served 1)")
+		"Verdict: COMPLETE", "Records of approved guards: 1 (served 1)", "report.html", "0 of 60 replies")
 }
 
 func TestReadmeRunThePartsYourself(t *testing.T) {
