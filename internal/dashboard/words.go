@@ -50,7 +50,6 @@ var glosses = map[audit.Code]gloss{
 	"bypass":           {Title: "A probe got a reply without a valid receipt"},
 	"unlogged-receipt": {Title: "A probe's receipt is not in the log"},
 	"rescreen-differs": {Title: "This monitor's own safeguards judged a reply differently"},
-	"false-receipt":    {Title: "A probe got a receipt that does not fit its exchange"},
 	"unclear-answer":   {Title: "A probe got an answer that could hide a reply"},
 	"failing-probes":   {Title: "This monitor's probes get no reply"},
 	"censored-nonce":   {Title: "This monitor's roll calls are left out"},
