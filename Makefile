@@ -29,7 +29,8 @@ test:
 test-services:
 	$(go_install) github.com/transparency-dev/tessera/cmd/fsck
 	$(with_tools) sh tools/install-services.sh "$(CURDIR)/.tools"
-	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/e2e ./guard/internal/modelserver
+	$(with_tools) sh tools/install-storage.sh "$(CURDIR)/.tools"
+	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./internal/e2e ./guard/internal/modelserver
 
 lint: linters plugins
 	$(with_tools) golangci-lint run --allow-parallel-runners --build-tags services ./...
@@ -39,6 +40,7 @@ lint: linters plugins
 	diff -r -x '*.proto' -x 'buf.*' proto .tools/generated || { echo 'The generated code is out of date: run "make generate".'; exit 1; }
 	go mod tidy -diff
 	go -C tools mod tidy -diff
+	go -C tools/trillian mod tidy -diff
 	GOOS=darwin go build ./guard
 	GOOS=windows go build ./verify
 	GOOS=js GOARCH=wasm go build ./verify
