@@ -48,6 +48,8 @@ type Declaration struct {
 	Evaluations []Evaluation
 	// Plan is nil if nothing is monitored. See [Plan.Verify].
 	Plan *Plan
+	// Agents is nil if the guards run no tasks.
+	Agents *Agents
 
 	// Config is the guard's effective configuration or, if ConfigHidden, its [ConfigDigest].
 	Config       []byte
@@ -113,6 +115,7 @@ func (d *Declaration) encode(w *writer) {
 	list(w, d.Unchecked, w.text8)
 	list(w, d.Evaluations, w.evaluation)
 	optional(w, d.Plan, w.plan)
+	optional(w, d.Agents, w.agents)
 	w.bool(d.ConfigHidden)
 	w.bytes16(d.Config)
 }
@@ -136,6 +139,7 @@ func decodeDeclaration(r *reader) Body {
 		Unchecked:      listOf(r, r.text8),
 		Evaluations:    listOf(r, r.evaluation),
 		Plan:           optionalOf(r, r.plan),
+		Agents:         optionalOf(r, r.agents),
 		ConfigHidden:   r.bool(),
 		Config:         r.bytes16(),
 	}
@@ -161,7 +165,7 @@ func (d *Declaration) check() error {
 		}
 	}
 	return errors.Join(checkComponents(d.Models), checkComponents(d.Safeguards),
-		checkNames("the unchecked kinds of content", d.Unchecked, maxUnchecked), d.checkEvaluations(), d.checkPlan())
+		checkNames("the unchecked kinds of content", d.Unchecked, maxUnchecked), d.checkEvaluations(), d.checkPlan(), d.Agents.check())
 }
 
 func (d *Declaration) checkEvaluations() error {

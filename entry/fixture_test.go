@@ -101,6 +101,7 @@ func newStory() *story {
 
 	declaration.Serial, declaration.Models = 9, []entry.Component{{Name: "model-1", Binding: entry.Measured, Digest: hash("weights")}}
 	declaration.Unchecked, declaration.Evaluations, declaration.Plan = []string{"audio", "images"}, []entry.Evaluation{newEvaluation()}, newPlan()
+	declaration.Agents = &entry.Agents{Catalogue: hash("catalogue"), Planner: entry.Component{Name: "rules", Binding: entry.Measured}}
 	s.monitored = add(&declaration, nil, provider.Private)
 	s.tallied = add(&entry.Batch{Instance: s.attached.ID, Head: s.log.Head(), Admitted: 30,
 		Tally: &entry.Tally{Through: 25, Counted: 20, Unanswered: 1, Yes: []uint64{3, 0}}}, nil, instance.Private)

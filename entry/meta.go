@@ -63,6 +63,10 @@ type Details struct {
 	Verdicts []Verdict `json:"verdicts"`
 	// Unchecked lists what the exchange held that no safeguard could read, in the words of the declaration.
 	Unchecked []string `json:"unchecked,omitempty"`
+	// Node is nil outside a task: in a plain request, a task that was refused, or a call that names no open task.
+	Node *Node `json:"node,omitempty"`
+	// Calls has an action's one call, or those of a reply inside a task, in order.
+	Calls []Call `json:"calls,omitempty"`
 }
 
 // A Verdict is one safeguard's result on the prompt or on the reply.

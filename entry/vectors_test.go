@@ -94,7 +94,7 @@ func bodyFields(body entry.Body) object {
 			"log_policy_text": string(b.LogPolicy), "window": b.Window, "longest_request": b.LongestRequest.Milliseconds(),
 			"answer_interval": b.AnswerInterval.Milliseconds(), "lifetime": b.Lifetime.Milliseconds(), "strict": b.Strict, "approvers": b.Approvers,
 			"models": componentFields(b.Models), "safeguards": componentFields(b.Safeguards), "config_hidden": b.ConfigHidden, "config": hexBytes(b.Config),
-			"unchecked_text": b.Unchecked, "evaluations": evaluationFields(b.Evaluations), "plan": planFields(b.Plan),
+			"unchecked_text": b.Unchecked, "evaluations": evaluationFields(b.Evaluations), "plan": planFields(b.Plan), "agents": agentsFields(b.Agents),
 		}
 	case *entry.Nonce:
 		return object{"random": entry.Hash(b.Random), "checkpoint_text": string(b.Checkpoint)}
@@ -139,6 +139,13 @@ func evaluationFields(evaluations []entry.Evaluation) (list []object) {
 			"result_text": e.Result, "report": e.Report, "signature": hexBytes(e.Signature)})
 	}
 	return list
+}
+
+func agentsFields(a *entry.Agents) any {
+	if a == nil {
+		return nil
+	}
+	return object{"catalogue": a.Catalogue, "planner": componentFields([]entry.Component{a.Planner})[0]}
 }
 
 func planFields(p *entry.Plan) any {
