@@ -130,13 +130,19 @@ func (c *check) checkSigner() {
 	}
 }
 
-func (c *check) recompute(ctx context.Context, reading monitor.Reading) error {
-	theirs, p := c.doc.Report, reading.Auditor.Policy()
-	for _, signed := range theirs.Elsewhere {
-		if seen, err := p.OpenSigned([]byte(signed)); err == nil {
-			reading.View.Elsewhere = append(reading.View.Elsewhere, seen)
+// seenUnder returns those of the checkpoints seen elsewhere that a policy's log has signed.
+func (r *Report) seenUnder(p *policy.Policy) (seen []*policy.Checkpoint) {
+	for _, signed := range r.Elsewhere {
+		if c, err := p.OpenSigned([]byte(signed)); err == nil {
+			seen = append(seen, c)
 		}
 	}
+	return seen
+}
+
+func (c *check) recompute(ctx context.Context, reading monitor.Reading) error {
+	theirs := c.doc.Report
+	reading.View.Elsewhere = theirs.seenUnder(reading.Auditor.Policy())
 	ours, err := Make(ctx, reading.Auditor, reading.View, theirs.Request())
 	if err != nil {
 		return err
@@ -189,49 +195,4 @@ func (c *check) checkCheckpoint(ctx context.Context, reading monitor.Reading) er
 		}
 	}
 	return nil //nolint:nilerr // A checkpoint that does not open is a failure of the report.
-}
-
-// compareWithNow keeps a signer from flattering a period by the choice of a policy or of a prefix.
-func (c *check) compareWithNow(ctx context.Context, p *policy.Policy, options monitor.AuditOptions) error {
-	r := c.doc.Report
-	if p.Origin != r.Origin || p.Service(r.Service) == nil {
-		c.doubt("Your policy is not about the service %q in the log %q, so nothing is established under it.", r.Service, r.Origin)
-		return nil
-	}
-	// A report that stops short of its period's end is held only to what it claims.
-	until := r.Until
-	if !r.Through.IsZero() {
-		until = r.Through
-	}
-	return monitor.Inspect(ctx, p, c.Log, options, func(reading monitor.Reading) error {
-		now, err := reading.Auditor.Period(ctx, reading.View, r.Service, r.From, until)
-		if err != nil {
-			return err
-		}
-		c.Now = &Summary{reading.Auditor.Size(), now.Verdict, now.Claim, now.Arose, now.CarriedOver, now.OverBudget}
-		otherPolicy := c.Policy != nil && !c.OwnPolicy
-		newly := func(v audit.Verdict) bool { return now.Verdict == v && r.Verdict != v && r.Verdict != audit.Violated }
-		// A report with no claim promises no count, and a period cut off at T may lack a roll call of its own.
-		worse := newly(audit.Violated) || (r.Claim != "" && (now.Unaccounted > r.Unaccounted || (now.OverBudget && !r.OverBudget))) ||
-			(newly(audit.Incomplete) && (otherPolicy || r.Until.Equal(until) || reading.Obstacle != nil))
-		switch {
-		case worse && otherPolicy:
-			c.doubt("Under your policy the period comes out worse than the report says. %s", gist(now))
-		case worse:
-			c.doubt("With the entries that the log has gained since, the period comes out worse than the report says. %s", gist(now))
-		}
-		return nil
-	})
-}
-
-func gist(p *audit.Period) string {
-	text := fmt.Sprintf("It is %s, with %d unaccounted", p.Verdict, p.Unaccounted)
-	if p.OverBudget {
-		text += fmt.Sprintf(", which is over the budget of %d", p.LossBudget)
-	}
-	text += "."
-	for _, reason := range p.Incomplete {
-		text += " " + reason
-	}
-	return text + ` Run "rollcall report" for the details.`
 }

@@ -117,6 +117,50 @@ func TestEarlyPrefixFlattersNobody(t *testing.T) {
 	}
 }
 
+func TestHarshPolicyOrEarlyPrefixFramesNobody(t *testing.T) {
+	s := newSite(t, "chat.example")
+	s.deploy(strictConfig)
+	s.days(35)
+	own := s.Trust(s.provider)
+	s.policy.Services[0].AnyDeclaration = false
+	s.policy.Rulers = s.policy.Verifiers
+	d := s.january()
+	equal(t, "under the accuser's policy", []any{d.Report.Verdict, s.check(d, Checker{Policy: s.policy}).Confirmed}, []any{audit.Violated, true})
+	mentions(t, s.check(d, Checker{Policy: own}).Doubts, "Under your policy what the report holds against the service does not stand")
+
+	s.Add(&entry.Ruling{Service: "chat.example", Subject: entry.Subject{Kind: entry.SubjectDeclaration, ID: d.Report.Declarations[0].ID}}, testkit.Verifier)
+	mentions(t, s.check(d, Checker{Policy: s.policy}).Doubts, "has gained since, what the report holds against the service does not stand")
+
+	s = eventful(t)
+	own = s.Trust(s.provider)
+	own.Services[0].LossBudget = 50
+	mentions(t, s.check(s.january(), Checker{Policy: own}).Doubts, "within the budget of 50")
+}
+
+func TestViolationBeyondTheClaimStands(t *testing.T) {
+	s := newSite(t, "chat.example")
+	s.deploy(strictConfig)
+	s.days(10)
+	s.policy.Services[0].Measurements[0].Until = s.Head().Size
+	s.deploy(strictConfig)
+	d := s.january()
+	s.days(1)
+	result := s.check(d, Checker{Policy: s.policy})
+	equal(t, "check", []any{d.Report.Verdict, result.Now.Verdict, result.Confirmed}, []any{audit.Violated, audit.Violated, true})
+}
+
+func TestUnfinishedReportNeedsTheCheckersWitnessesAndVerifiers(t *testing.T) {
+	s := newSite(t, "chat.example")
+	s.deploy(strictConfig)
+	s.days(10)
+	d := s.january()
+	equal(t, "verdict", d.Report.Verdict, audit.Incomplete)
+	mentions(t, s.check(d, Checker{Policy: testkit.NewLog(9).Trust(s.provider)}).Doubts, "nothing is established")
+	own := s.Trust(s.provider)
+	own.Verifiers[0].Until = 6
+	mentions(t, s.check(d, Checker{Policy: own, Signer: testkit.Verifier.Public}).Doubts, "does not reach")
+}
+
 func TestForks(t *testing.T) {
 	s, other := eventful(t), newSite(t, "chat.example")
 	other.deploy(laxConfig)
@@ -128,6 +172,10 @@ func TestForks(t *testing.T) {
 	view := audit.View{Tree: s.Log, Checkpoint: &policy.Checkpoint{Head: s.Head()}, Elsewhere: []*policy.Checkpoint{testkit.Must(s.policy.Open(other.Checkpoint()))}}
 	d.Report = testkit.Must(Make(t.Context(), a, view, d.Report.Request()))
 	equal(t, "a fork seen elsewhere", []any{d.Report.Verdict, s.check(d, Checker{Policy: s.policy}).Confirmed}, []any{audit.Violated, true})
+
+	s.days(1)
+	result := s.check(d, Checker{Policy: s.policy})
+	equal(t, "the fork, once the log has grown", []any{result.Now.Verdict, result.Confirmed}, []any{audit.Violated, true})
 
 	if _, err := (Checker{Log: other.Files()}).Check(t.Context(), d); !errors.Is(err, monitor.ErrShortLog) {
 		t.Errorf("a shorter log gave %v", err)

@@ -22,6 +22,11 @@ import (
 // MaxFileSize limits each of a report's files.
 const MaxFileSize = 64 << 20
 
+// maxItems limits the items of all of a document's lists, since an empty one takes far more memory than bytes.
+const maxItems = 1 << 19
+
+var errTooManyItems = fmt.Errorf("the report's lists are over the limit of %d items", maxItems)
+
 // currentLayout changes with the look of the page or the rows of the table. A file of another layout can still be checked
 // against the log, though not against what it displays.
 const currentLayout = 1
@@ -117,6 +122,9 @@ func decodeDocument(data []byte) (*Document, error) {
 		return nil, fmt.Errorf("the report has the format %.40q and rules of version %d; check it with the release that made it: %w",
 			versions.Format, versions.Report.Rules, entry.ErrUnsupported)
 	}
+	if countItems(data) > maxItems {
+		return nil, errTooManyItems
+	}
 	d := new(Document)
 	if err := json.Unmarshal(data, d, json.RejectUnknownMembers(true)); err != nil {
 		return nil, err
@@ -178,7 +186,7 @@ func parse(file []byte) (*Document, error) {
 		return nil, tampered("its data is damaged")
 	}
 	d, err := decodeDocument(data)
-	if errors.Is(err, entry.ErrUnsupported) {
+	if errors.Is(err, entry.ErrUnsupported) || errors.Is(err, errTooManyItems) {
 		return nil, err
 	} else if err != nil {
 		return nil, tampered("its data is damaged: " + err.Error())

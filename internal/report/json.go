@@ -29,3 +29,19 @@ var jsonKind = &Kind{
 		return []byte(signed), err
 	},
 }
+
+// countItems counts the items of all lists in valid JSON, and stops once they are over the limit.
+func countItems(data []byte) (items int) {
+	d := jsontext.NewDecoder(bytes.NewBuffer(data))
+	for items <= maxItems {
+		inside, _ := d.StackIndex(d.StackDepth())
+		token, err := d.ReadToken()
+		if err != nil {
+			break
+		}
+		if inside == '[' && token.Kind() != ']' {
+			items++
+		}
+	}
+	return items
+}
