@@ -6,16 +6,16 @@ grace: 15s
 logging_delay: 1s
 allow_simulated: true
 verifiers:
-  - verifier-1.example+6d6e4d98+AdmjnCDX6sUpUj0ghtFKVMYIEuKjXmR5JuazUFxx8m3V
-  - verifier-2.example+6190e5d0+Abc0UQVHIM9EuyNsWjyizHfPS3qMZ5gKYyV6iAcOi2YM
+  - verifier-1.example+ca7877aa+AcicmrASUEQGk1/P3zrBh5JuR3EwThPwaBOelCB7/dyE
+  - verifier-2.example+b4162ccd+AV+9Q9+k5MWU13VQWtDu7jAeu1TdrDtt5esa99jZKYfl
 rulings:
-  - verifier-1.example+6d6e4d98+AdmjnCDX6sUpUj0ghtFKVMYIEuKjXmR5JuazUFxx8m3V
+  - verifier-1.example+ca7877aa+AcicmrASUEQGk1/P3zrBh5JuR3EwThPwaBOelCB7/dyE
 services:
   - name: chat.example
     providers:
-      - provider.example+26858d6d+AZV+avh1+2pixHMUtT7X6ewjl1bi6FRX98gJmbMxDFCD
+      - provider.example+2f03b734+AT8x5pD70K+Y3H+D8JxYHHIxvi/VIi/nrIKX4DARYqcL
     declarations:
-      - b8289eba75874f6cd5f1e3759ad92d92e5f7f22f8b71c60d61ffcb6215592d22
+      - e232e46fd97f7922e12e4e868660623a32571acca98f535a565c521210f3b8f2
     measurements:
       - release: local
         platform: simulated
