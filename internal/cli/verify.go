@@ -15,7 +15,7 @@ import (
 	"github.com/rollcall-log/rollcall/verify"
 )
 
-var userCommands = group{"For users:", commands{clientCommand, receiptsCommand, proofCommand, verifyCommand}}
+var userCommands = group{"For users:", commands{clientCommand, mcpCommand, receiptsCommand, proofCommand, verifyCommand}}
 
 type verifyFlags struct {
 	policyFlags

@@ -27,8 +27,12 @@ type Ticket struct {
 	turnedAway uint64
 }
 
-// Admit issues the next ticket, unless that would leave more than the window without a verified record.
-func (r *Roll) Admit() (*Ticket, error) {
+// Admit is [Roll.AdmitAs] for a request to a model.
+func (r *Roll) Admit() (*Ticket, error) { return r.AdmitAs(entry.Inference) }
+
+// AdmitAs issues the next ticket, unless that would leave more than the window without a verified record. All kinds
+// share the numbers and the window.
+func (r *Roll) AdmitAs(kind entry.Kind) (*Ticket, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	inst := r.serving
@@ -39,7 +43,7 @@ func (r *Roll) Admit() (*Ticket, error) {
 		}
 		return nil, err
 	}
-	t := &Ticket{roll: r, instance: inst, record: entry.Record{Ticket: inst.issued, Kind: entry.Inference}, logged: make(chan struct{})}
+	t := &Ticket{roll: r, instance: inst, record: entry.Record{Ticket: inst.issued, Kind: kind}, logged: make(chan struct{})}
 	inst.issued++
 	inst.newest, r.peakDemand = t, max(r.peakDemand, inst.demand())
 	return t, nil

@@ -180,3 +180,19 @@ func TestLoggedWaitsForTheTicketsOwnBatch(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestKindsShareTheNumbersAndTheWindow(t *testing.T) {
+	kinds := []entry.Kind{entry.Manifest, entry.Inference, entry.Action, entry.TaskEnd}
+	r := servingRig(t, windowOf(4))
+	for i, kind := range kinds {
+		receipt := testkit.Must(testkit.Must(r.AdmitAs(kind)).Finish(entry.Served, nil))
+		if rec := receipt.Record; rec.Ticket != uint64(i) || rec.Kind != kind {
+			t.Errorf("ticket %d, for %v, has the record %+v", i, kind, rec)
+		}
+	}
+	for _, kind := range kinds {
+		if _, err := r.AdmitAs(kind); !errors.Is(err, ErrWindowFull) {
+			t.Errorf("a full window gave %v for %v", err, kind)
+		}
+	}
+}

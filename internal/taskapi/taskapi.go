@@ -1,0 +1,44 @@
+// Package taskapi is how a client speaks to a guard about tasks: the routes, their messages, and a bridge from MCP
+// over stdio. docs/agents.md describes them.
+package taskapi
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	// Path is where tasks start. A task's own path is Path/ID, which gives its file, and leads to the two below.
+	Path      = "/rollcall/tasks"
+	EndSuffix = "/end"
+	MCPSuffix = "/mcp"
+
+	// Header carries a task's id on a request to a model.
+	Header = "Rollcall-Task"
+	// ReceiptKey is where the _meta of a tool's result has the receipt, in base64.
+	ReceiptKey = "rollcall/receipt"
+)
+
+// Start is the body of a request that starts a task.
+type Start struct {
+	Prompt string `json:"prompt"`
+}
+
+// Started is the reply to it.
+type Started struct {
+	// ID is secret: whoever has it can act in the task, and read all that it did.
+	ID       string         `json:"id"`
+	MCPURL   string         `json:"mcp_url"`
+	Manifest jsontext.Value `json:"manifest"`
+	// TimeLimitSeconds is how long after its start the guard ends the task.
+	TimeLimitSeconds int64 `json:"time_limit_seconds"`
+}
+
+// Implementation is how Rollcall names itself to MCP peers.
+func Implementation() *mcp.Implementation { return &mcp.Implementation{Name: "rollcall", Version: "1"} }
+
+// NewMCPClient returns a client that offers a server nothing: no roots, sampling or questions to the user.
+func NewMCPClient() *mcp.Client {
+	return mcp.NewClient(Implementation(), &mcp.ClientOptions{
+		Capabilities: &mcp.ClientCapabilities{}, MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}})
+}
