@@ -23,6 +23,7 @@ type responseEvents struct {
 	refusal   strings.Builder
 	arguments map[spot]*strings.Builder
 	finished  []toolCall
+	announced announcements
 }
 
 func (responses) newGatherer() gatherer {
@@ -68,6 +69,7 @@ func (g *responseEvents) inspect(s *Stream, event object) {
 		s.addTokens(s.objects(event, "logprobs"))
 	}
 	g.remember(s, name, at, event)
+	g.announced.note(&s.reader, name, event)
 	if delta, isText := event["delta"].(string); isText {
 		g.extend(s, familyOf(name), at, delta)
 		event["delta"] = nil
