@@ -3,6 +3,7 @@ package dashboard
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +13,12 @@ import (
 	"slices"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/exhibit"
 	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/internal/userfile"
+	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 	"github.com/rollcall-log/rollcall/verify"
 )
@@ -135,7 +139,8 @@ func (v *visit) logOf(checkpoint []byte) *service {
 }
 
 func (v *visit) checkProof(p *entry.Proof, bodies verify.Bodies) (*checked, error) {
-	of := v.logOf(cmp.Or(p.Batch, p.Standalone).Checkpoint)
+	checkpoint := cmp.Or(p.Batch, p.Standalone).Checkpoint
+	of := v.logOf(checkpoint)
 	r, err := verify.Check(of.source.Config().Policy, p, bodies)
 	if errors.Is(err, entry.ErrUnsupported) {
 		return nil, err
@@ -148,7 +153,7 @@ func (v *visit) checkProof(p *entry.Proof, bodies verify.Bodies) (*checked, erro
 		for _, name := range slices.Sorted(maps.Keys(r.Imported.Signed)) {
 			c.Facts = append(c.Facts, explain.Fact{Name: "Enclave's words", Text: fmt.Sprintf("%q: %q", name, r.Imported.Signed[name])})
 		}
-		return c, nil
+		return c, c.holdAgainstLog(v.request.Context(), of.source, checkpoint)
 	}
 	c.Headline += ": this request was " + r.Record.Outcome.String()
 	c.Detail = "An approved guard attested it, and its record is in the log."
@@ -165,7 +170,7 @@ func (v *visit) checkProof(p *entry.Proof, bodies verify.Bodies) (*checked, erro
 	}
 	at := slices.IndexFunc(v.Services, func(s *service) bool { return s.Log == of.Log && s.Name == r.Service })
 	c.holdAgainst(v.Services[at], r.Record.Instance)
-	return c, nil
+	return c, c.holdAgainstLog(v.request.Context(), of.source, checkpoint)
 }
 
 func (c *checked) disclose(name, text string) {
@@ -184,10 +189,14 @@ func (c *checked) holdAgainst(s *service, instance entry.Hash) {
 	at := slices.IndexFunc(s.Findings, func(f audit.Finding) bool {
 		return f.Class == audit.Proof && (f.Instance == instance || (f.Code == audit.SplitView && f.Instance == entry.Hash{}))
 	})
+	// A probe's receipt proves what the log alone does not show.
+	incidents := s.open(audit.Proof)
+	raised := slices.IndexFunc(incidents, func(i alert.Incident) bool { return slices.Contains(i.Instances, instance) })
 	switch {
 	case at >= 0:
-		c.Tone, c.Headline = bad, "The file verifies, but "+lowered(glossOf(s.Findings[at].Code).Title)
-		c.Detail, c.Standing = "Do not rely on it before you have read the finding.", s.Findings[at].Message
+		c.overrule(s.Findings[at].Code, s.Findings[at].Message)
+	case raised >= 0:
+		c.overrule(audit.Code(incidents[raised].Code), incidents[raised].Message)
 	case !known:
 		c.Tone, c.Standing = unknown, "This monitor has not seen the guard in the log, so it cannot say whether it was revoked. Try again once it has caught up."
 	case !s.Standing.View.Fresh():
@@ -195,6 +204,44 @@ func (c *checked) holdAgainst(s *service, instance entry.Hash) {
 	default:
 		c.Standing = "This monitor's audit of the log has no proof against the guard, and no revocation that strikes its records."
 	}
+}
+
+func (c *checked) overrule(code audit.Code, message string) {
+	c.Tone, c.Headline = bad, "The file verifies, but "+lowered(glossOf(code).Title)
+	c.Detail, c.Standing = "Do not rely on it before you have read the finding.", message
+}
+
+// holdAgainstLog compares the proof's checkpoint with the audited log. A user's proof may be all that shows a second history.
+func (c *checked) holdAgainstLog(ctx context.Context, l source, signed []byte) error {
+	theirs, err := l.Config().Policy.OpenSigned(signed)
+	if err != nil {
+		return err
+	}
+	var tree *log.Tree
+	if err := l.Read(ctx, func(r monitor.Reading) error {
+		tree = r.Tree
+		return nil
+	}); err != nil {
+		return err
+	}
+	doubt := "The proof's checkpoint is newer than this monitor's, so the two could not be compared. Try again once it has caught up."
+	if tree != nil && theirs.Size <= tree.Head().Size {
+		root, unread := tree.RootAt(ctx, theirs.Size)
+		switch {
+		case unread != nil:
+			doubt = "The log cannot be read, so the proof's checkpoint could not be compared with this monitor's. Try again later."
+		case root == theirs.Root:
+			return nil
+		default:
+			c.overrule(audit.SplitView, `The log signed this file's checkpoint, and it is not part of the history that this monitor audits. `+
+				`This page keeps nothing and raises no alert. Keep the file, and give it at once to "rollcall exhibit export --checkpoint".`)
+			return nil
+		}
+	}
+	if c.Tone == good {
+		c.Tone, c.Standing = unknown, doubt
+	}
+	return nil
 }
 
 var exhibitBadges = map[exhibit.Verdict]badge{

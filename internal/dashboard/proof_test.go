@@ -11,9 +11,11 @@ import (
 	"testing"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/testkit/fleet"
 	"github.com/rollcall-log/rollcall/internal/watch"
+	"github.com/rollcall-log/rollcall/monitor/audit"
 )
 
 const attested = `{"answer": "<b>forty-two</b>"}`
@@ -60,7 +62,9 @@ func TestAProofIsCheckedAndHeldAgainstTheAudit(t *testing.T) {
 	for _, other := range []string{attested + " ", ""} {
 		w.send(form("proof", file, "response", other)).hasTone(bad).says("Not verified", "Response").omits("forty-two")
 	}
-	w.snapshot.Condition = watch.Unreachable
+	w.snapshot.Incidents = []alert.Incident{{Code: "equivocation", Class: audit.Proof, Instances: []entry.Hash{g.Enrolment.ID}}}
+	w.send(form("proof", file)).hasTone(bad).says("The file verifies, but a guard signed two stories")
+	w.snapshot.Incidents, w.snapshot.Condition = nil, watch.Unreachable
 	w.send(form("proof", file)).hasTone(unknown).says("not fresh")
 
 	w.revoke(g.Enrolment.ID)
@@ -70,6 +74,28 @@ func TestAProofIsCheckedAndHeldAgainstTheAudit(t *testing.T) {
 
 	w.config.Policy = testkit.NewLog(3).Trust(testkit.NewProvider("stranger.example", "chat.example"))
 	w.send(form("proof", file)).hasTone(bad).says("Not verified")
+}
+
+func TestAProofFromAnotherHistoryIsNotGreen(t *testing.T) {
+	w := newWorld(t, 0, "chat.example")
+	_, file := w.attest()
+	other := testkit.NewLog(3)
+	for _, leaf := range w.log.Leaves {
+		other.Append(leaf)
+	}
+	w.settle()
+	for len(other.Leaves) <= len(w.log.Leaves) {
+		other.Add(other.Nonce(), testkit.NewKey("stranger.example"))
+	}
+	p := testkit.Must(entry.ParseProof([]byte(file)))
+	for _, in := range []*entry.Inclusion{p.Declaration, p.Enrolment, p.Batch} {
+		*in = *other.Inclusion(in.Index, other.Head().Size, other.Checkpoint())
+	}
+	forked := string(testkit.Must(p.Marshal()))
+	w.send(form("proof", forked)).hasTone(unknown).says("newer than this monitor's")
+	w.settle()
+	w.send(form("proof", forked)).hasTone(bad).says("the log kept two histories", "exhibit export --checkpoint")
+	w.send(form("proof", file)).hasTone(good)
 }
 
 func TestDownloadedEvidenceChecks(t *testing.T) {
