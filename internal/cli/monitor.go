@@ -110,11 +110,9 @@ func (f *monitorFlags) load(flags *pflag.FlagSet, configFile string) (config *wa
 		l.Publish = f.policy.file
 	}
 	if f.key != "" {
-		key, err := keyfile.Load(f.key)
-		if err != nil {
+		if l.Key, err = keyfile.Load(f.key); err != nil {
 			return nil, err
 		}
-		l.Key = key.Private
 	}
 	f.config.Logs = []watch.LogConfig{l}
 	return &f.config, nil

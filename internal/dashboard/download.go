@@ -1,18 +1,12 @@
 package dashboard
 
 import (
-	"crypto/ed25519"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
-	signed "golang.org/x/mod/sumdb/note"
-
-	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/report"
 	"github.com/rollcall-log/rollcall/monitor"
 )
@@ -32,8 +26,8 @@ func sendReport(w http.ResponseWriter, v *visit) error {
 	if at < 0 {
 		return badRequest("A report comes as json, html or csv, and not as %.40q.", v.Param("as"))
 	}
-	private := v.Service.source.Config().Key
-	if private == nil {
+	key := v.Service.source.Config().Key
+	if key == nil {
 		return notFound(`This monitor has no key to sign a report with. Give it one, or use "rollcall report".`)
 	}
 	p, err := reportPeriod(v)
@@ -44,10 +38,6 @@ func sendReport(w http.ResponseWriter, v *visit) error {
 	if errors.Is(err, report.ErrUnread) {
 		return &refusal{http.StatusServiceUnavailable, sentence(err.Error())}
 	} else if err != nil {
-		return err
-	}
-	key, err := signerOf(private)
-	if err != nil {
 		return err
 	}
 	kind := report.Kinds[at]
@@ -79,17 +69,4 @@ func (v *visit) document(p period) (*report.Document, error) {
 		}
 		return err
 	})
-}
-
-// signerOf names the key itself, since a monitor holds it without its name. Checkers go by the key alone.
-func signerOf(private ed25519.PrivateKey) (*keyfile.Key, error) {
-	public, err := signed.NewEd25519VerifierKey("monitor", private.Public().(ed25519.PublicKey))
-	if err != nil {
-		return nil, err
-	}
-	const algorithm = 1
-	fields := strings.SplitN(public, "+", 3)
-	fields[2] = base64.StdEncoding.EncodeToString(append([]byte{algorithm}, private.Seed()...))
-	signer, err := signed.NewSigner("PRIVATE+KEY+" + strings.Join(fields, "+"))
-	return &keyfile.Key{VerifierKey: public, Signer: signer}, err
 }

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/report"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
 func TestDownloadedReportsAreConfirmedByTheLog(t *testing.T) {
 	w := newWorld(t, 1, `=cmd|"<chat>"`)
-	w.config.Key = testkit.Verifier.Private
+	w.config.Key = testkit.Must(keyfile.Load(testkit.Verifier.Save(t)))
 	w.try("download?as=json").is(http.StatusServiceUnavailable).says("has not been read yet")
 	w.Guards[0].Withhold(3)
 	w.call(35, day)
@@ -35,6 +36,9 @@ func TestDownloadedReportsAreConfirmedByTheLog(t *testing.T) {
 			t.Fatal(err)
 		}
 		d := testkit.Must(report.Load(file))
+		if d.Signer != testkit.Verifier.VerifierKey {
+			t.Errorf("%s is signed by %s", link, d.Signer)
+		}
 		result := testkit.Must(report.Checker{Log: w.files, Policy: w.config.Policy, Signer: testkit.Verifier.Public}.Check(t.Context(), d))
 		if r := d.Report; !result.Confirmed || r.Arose != 4 || r.Records != 20 || r.From.Month() != time.February {
 			t.Errorf("%s gave %+v, and its check %+v", link, r.Period, result)

@@ -17,7 +17,7 @@ func (s *System) OpenMonitor(preferred string) (*watch.Monitor, net.Listener, er
 		return nil, nil, err
 	}
 	m, err := watch.Open(watch.Config{Dir: s.Path(monitorDir), Logger: s.Logger, Logs: []watch.LogConfig{
-		{Policy: s.Policy, Key: s.verifiers[1].Private, Every: 10 * s.Epoch, Poll: s.Epoch, Hold: 10 * time.Second}}})
+		{Policy: s.Policy, Key: s.verifiers[1], Every: 10 * s.Epoch, Poll: s.Epoch, Hold: 10 * time.Second}}})
 	if err != nil {
 		l.Close()
 		return nil, nil, err

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"crypto/ed25519"
-	"encoding/base64"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -132,8 +130,7 @@ func (s *site) check(d *Document, c Checker) *Result {
 }
 
 func keyOf(t *testing.T, k testkit.Key) *keyfile.Key {
-	seed := base64.StdEncoding.EncodeToString(append([]byte{1}, k.Private[:ed25519.SeedSize]...))
-	return testkit.Must(keyfile.Load(save(t, fmt.Appendf(nil, "PRIVATE+KEY+%s+%s+%s", k.Name, strings.Split(k.VerifierKey, "+")[1], seed))))
+	return testkit.Must(keyfile.Load(k.Save(t)))
 }
 
 func signed(t *testing.T, d *Document, k *Kind) []byte {

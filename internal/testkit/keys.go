@@ -6,7 +6,10 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
+	"testing"
 	"time"
 
 	fnote "github.com/transparency-dev/formats/note"
@@ -32,6 +35,17 @@ func NewKey(name string) Key {
 	k.VerifierKey = Must(note.NewEd25519VerifierKey(name, k.Public[:]))
 	k.WitnessKey = Must(fnote.VKeyToCosignatureV1(k.VerifierKey))
 	return k
+}
+
+// Save writes the key as "rollcall keygen" would, and returns the file's path.
+func (k Key) Save(t testing.TB) string {
+	t.Helper()
+	seed := base64.StdEncoding.EncodeToString(append([]byte{1}, k.Private.Seed()...))
+	path := filepath.Join(t.TempDir(), "private.key")
+	if err := os.WriteFile(path, fmt.Appendf(nil, "PRIVATE+KEY+%s+%s+%s\n", k.Name, strings.Split(k.VerifierKey, "+")[1], seed), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 // SignCheckpoint returns a checkpoint for head, signed by the key as a log.

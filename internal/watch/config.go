@@ -2,7 +2,6 @@ package watch
 
 import (
 	"cmp"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -54,8 +53,8 @@ type LogConfig struct {
 	// Name is the log's part of a URL. By default it is made from the origin.
 	Name   string
 	Policy *policy.Policy
-	// Key signs nonces. Without one the monitor relies on other verifiers'.
-	Key ed25519.PrivateKey
+	// Key signs nonces and reports. Without one the monitor relies on other verifiers' nonces.
+	Key *keyfile.Key
 	// Every is the mean time between nonces, and Poll the time between readings of the log and of others' views.
 	Every, Poll time.Duration
 	// Hold is how long an absence or an outage must last to be an incident.
@@ -119,10 +118,8 @@ func loadLog(v yamlfile.Value) (l LogConfig) {
 		return l
 	}
 	if v.Has("key") {
-		key, err := keyfile.Load(v.Need("key").Path())
-		if v.Get("key").Check(err); err == nil {
-			l.Key = key.Private
-		}
+		l.Key, err = keyfile.Load(v.Need("key").Path())
+		v.Get("key").Check(err)
 	}
 	l.Probes = loadProbes(v.Get("probes"), l.Policy)
 	return l
@@ -147,7 +144,7 @@ func (l *LogConfig) complete(earlier []LogConfig) error {
 			return fmt.Errorf("a peer is another monitor's address: %w", err)
 		}
 	}
-	isOurs := func(k policy.Ranged[entry.PublicKey]) bool { return k.Value == entry.PublicKeyOf(l.Key) }
+	isOurs := func(k policy.Ranged[entry.PublicKey]) bool { return k.Value == entry.PublicKeyOf(l.Key.Private) }
 	switch {
 	case !validName.MatchString(l.Name):
 		return fmt.Errorf("the name %.120q is part of a URL; use up to 100 letters, digits, dots and dashes, starting with a letter or digit", l.Name)

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
 	"github.com/rollcall-log/rollcall/entry"
@@ -35,12 +34,10 @@ type Log struct {
 	dir    string
 	now    func() time.Time
 	logger *slog.Logger
-	// metrics adds the prefix and this log's label.
-	metrics prometheus.Registerer
-	alerts  *alert.Ledger
-	source  *source
-	conn    *grpc.ClientConn
-	submit  func(ctx context.Context, leaf []byte) (*entry.Inclusion, error)
+	alerts *alert.Ledger
+	source *source
+	conn   *grpc.ClientConn
+	submit func(ctx context.Context, leaf []byte) (*entry.Inclusion, error)
 	// published has the policy's files by name, if users may adopt it.
 	published map[string][]byte
 	probes    probeState
@@ -64,14 +61,13 @@ type Log struct {
 	inbox map[string][]*policy.Checkpoint
 }
 
-func newLog(c Config, config LogConfig, registry prometheus.Registerer) *Log {
+func newLog(c Config, config LogConfig) *Log {
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(config.Policy.Origin)))
 	return &Log{config: config, policy: config.Policy, hash: hash, dir: filepath.Join(c.Dir, hash[:16]),
 		// Stored times have no monotonic reading, and a machine that slept has missed that time too.
-		now:     func() time.Time { return c.Now().UTC() },
-		logger:  c.Logger.With("log", config.Name),
-		metrics: prometheus.WrapRegistererWith(prometheus.Labels{"log": config.Name}, prometheus.WrapRegistererWithPrefix(metricPrefix, registry)),
-		inbox:   map[string][]*policy.Checkpoint{},
+		now:    func() time.Time { return c.Now().UTC() },
+		logger: c.Logger.With("log", config.Name),
+		inbox:  map[string][]*policy.Checkpoint{},
 		status: Snapshot{Version: 1, Name: config.Name, Origin: config.Policy.Origin, Condition: Starting,
 			Message: "The monitor has not read the log yet.", Nonces: Nonces{Enabled: config.Key != nil}, PolicyPublished: config.Publish != ""},
 	}
@@ -86,7 +82,7 @@ func (l *Log) open() (err error) {
 			return err
 		}
 		if key := l.config.Key; key != nil {
-			if l.published[adopt.SignatureFile], err = adopt.Sign(key, l.policy, time.Now()); err != nil {
+			if l.published[adopt.SignatureFile], err = adopt.Sign(key.Private, l.policy, time.Now()); err != nil {
 				return err
 			}
 		}

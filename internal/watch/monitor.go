@@ -77,7 +77,7 @@ func (m *Monitor) open(c Config) (err error) {
 		c.Logger.Info("alerts are signed with a secret, which the webhook's receiver needs", "file", c.SecretFile)
 	}
 	for _, config := range c.Logs {
-		l := newLog(c, config, m.registry)
+		l := newLog(c, config)
 		m.logs = append(m.logs, l)
 		if err := l.open(); err != nil {
 			return err

@@ -105,7 +105,7 @@ func (l *Log) basis(ctx context.Context) (*policy.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !l.policy.HasVerifier(entry.PublicKeyOf(l.config.Key), c.Size) {
+	if !l.policy.HasVerifier(entry.PublicKeyOf(l.config.Key.Private), c.Size) {
 		return nil, monitor.ErrNotVerifier
 	}
 	return c, nil
@@ -114,7 +114,7 @@ func (l *Log) basis(ctx context.Context) (*policy.Checkpoint, error) {
 func (l *Log) publishNonce(ctx context.Context, basis *policy.Checkpoint) (epoch uint64, err error) {
 	nonce := &entry.Nonce{Checkpoint: basis.Note}
 	rand.Read(nonce.Random[:])
-	e, err := entry.Sign(l.policy.Origin, nonce, l.config.Key)
+	e, err := entry.Sign(l.policy.Origin, nonce, l.config.Key.Private)
 	if err != nil {
 		return 0, err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
@@ -115,7 +116,7 @@ func newWorld(t *testing.T, configure ...func(*LogConfig)) *world {
 	first := w.log.Witnesses[0].WitnessKey
 	p.Logs[0].Value = testkit.Must(policy.ParseLog([]byte(strings.Replace(string(w.log.Policy.Marshal()), first, first+" "+w.witness.url, 1))))
 	w.config = Config{Dir: t.TempDir(), Now: func() time.Time { w.atWork(); return w.now }, Logs: []LogConfig{
-		{Name: "log", Policy: p, Key: testkit.Verifier.Private, Every: tick, Poll: tick, Hold: hold, Peers: []string{w.peer.url}}}}
+		{Name: "log", Policy: p, Key: testkit.Must(keyfile.Load(testkit.Verifier.Save(t))), Every: tick, Poll: tick, Hold: hold, Peers: []string{w.peer.url}}}}
 	for _, change := range configure {
 		change(&w.config.Logs[0])
 	}
