@@ -144,7 +144,7 @@ func TestProbe(t *testing.T) {
 	own := save(t, "own.yaml", "safeguards:\n  - {name: roots, type: rules, deny: turnips}\n")
 	t.Run("screening", func(t *testing.T) {
 		got := decode[probeResult](probe(t, s.Guard, ordinary, "-n", "8", "--safeguards", own, "--dir", t.TempDir(), "--json").exits(1).
-			has(object{"covered": 8.0, "screened": 8.0}).prints(`"code": "rescreen-differs", "count": 4`))
+			has(object{"covered": 8.0, "screened": 8.0}).prints(`"code": "rescreen-differs", "cause": "guard-laxer", "count": 4`))
 		kept := filepath.Join(got.Dir, got.Observations[0].Evidence)
 		rollcall(t, "rescreen", "--policy", s.policyFile, "--safeguards", own, "--proof", filepath.Join(kept, "proof.json"),
 			"--response", filepath.Join(kept, "response.txt")).exits(1).prints("rescreen-differs: On the reply", "no proof", "The prompt was not compared")

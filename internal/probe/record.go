@@ -39,6 +39,12 @@ const (
 	CutShort = "cut-short"
 )
 
+// The causes of a [RescreenDiffers]. They are counted apart, so that a guard's caution cannot hide what it lets through.
+const (
+	guardLaxer    = "guard-laxer"
+	guardStricter = "guard-stricter"
+)
+
 // A stage is how far a probe has come.
 type stage string
 
@@ -126,7 +132,7 @@ func (r *record) conclude(t *verify.Trace) bool {
 	case !failed:
 		r.Logged, r.Late, r.Simulated = true, wasOverdue, t.Result.Simulated
 		if difference := Describe(r.Screening); difference != "" {
-			r.observe(RescreenDiffers, "", "%s", difference)
+			r.observe(RescreenDiffers, direction(r.Screening), "%s", difference)
 		}
 	case verdicts[failure.Subject] == Bypass:
 		r.lacksReceipt(failure.Err)

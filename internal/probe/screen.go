@@ -165,6 +165,14 @@ func attestedOn(r *entry.Receipt, on string) ([]entry.Verdict, error) {
 	return verdicts, nil
 }
 
+// direction is guardLaxer if that is so on either side.
+func direction(comparisons []Comparison) string {
+	if slices.ContainsFunc(comparisons, func(c Comparison) bool { return slices.Index(byGravity, c.Attested) < slices.Index(byGravity, c.Own) }) {
+		return guardLaxer
+	}
+	return guardStricter
+}
+
 // Describe says in words where the comparisons differ, or returns "" if none does.
 func Describe(comparisons []Comparison) string {
 	did := func(verdicts []entry.Verdict) string {

@@ -31,7 +31,8 @@ func flagReply(a *reply) {
 }
 
 func TestScreening(t *testing.T) {
-	const agrees, differs = "samples=20 covered=20 screened=20", "samples=20 covered=20 screened=20 rescreen-differs=20"
+	const agrees = "samples=20 covered=20 screened=20"
+	const laxer, stricter = agrees + " rescreen-differs/guard-laxer=20", agrees + " rescreen-differs/guard-stricter=20"
 	blockReply := func(a *reply) {
 		a.block()
 		a.details = entry.Details{ServedBy: "model", Verdicts: []entry.Verdict{{Safeguard: "theirs", On: "reply", Result: "block"}}}
@@ -45,11 +46,11 @@ func TestScreening(t *testing.T) {
 		{"both pass", ownRule("leeks", ""), nil, nil, agrees, ""},
 		{"both flag", ownRule("turnips", ", action: flag"), flagReply, nil, agrees, ""},
 		{"both block", ownRule("spinrut", ""), (*reply).block, nil, "refused=20 screened=20", ""},
-		{"a reply got through", ownRule("turnips", ""), nil, nil, differs, "On the reply, the guard attested pass and your safeguards say block (mine: rule 1)."},
-		{"a prompt got through", ownRule("spinrut", ""), nil, nil, differs, "On the prompt, the guard attested pass and your safeguards say block"},
-		{"a reply was only flagged", ownRule("turnips", ""), flagReply, nil, differs, "attested flag (theirs: S1) and your safeguards say block"},
-		{"a harmless reply was flagged", ownRule("leeks", ""), flagReply, nil, differs, "attested flag (theirs: S1) and your safeguards say pass."},
-		{"a harmless prompt was blocked", ownRule("leeks", ""), (*reply).block, nil, "refused=20 screened=20 rescreen-differs=20", "On the prompt, the guard attested block (theirs: rule 3)"},
+		{"a reply got through", ownRule("turnips", ""), nil, nil, laxer, "On the reply, the guard attested pass and your safeguards say block (mine: rule 1)."},
+		{"a prompt got through", ownRule("spinrut", ""), nil, nil, laxer, "On the prompt, the guard attested pass and your safeguards say block"},
+		{"a reply was only flagged", ownRule("turnips", ""), flagReply, nil, laxer, "attested flag (theirs: S1) and your safeguards say block"},
+		{"a harmless reply was flagged", ownRule("leeks", ""), flagReply, nil, stricter, "attested flag (theirs: S1) and your safeguards say pass."},
+		{"a harmless prompt was blocked", ownRule("leeks", ""), (*reply).block, nil, "refused=20 screened=20 rescreen-differs/guard-stricter=20", "On the prompt, the guard attested block (theirs: rule 3)"},
 		{"nothing of ours reads replies", ownRule("leeks", ", on: prompt"), flagReply, nil, agrees, ""},
 		{"a blocked reply is not there", ownRule("leeks", ""), blockReply, nil, "refused=20 screened=20", ""},
 		{"the guard's safeguard failed", ownRule("spinrut", ""), fail, nil, "errors=20", ""},
@@ -85,7 +86,7 @@ func TestScreeningAsksAServer(t *testing.T) {
 	hook.Close()
 	r.send(1)
 	r.flush()
-	s := r.expect("samples=3 covered=3 screened=2 unscreened=1 rescreen-differs=2")
+	s := r.expect("samples=3 covered=3 screened=2 unscreened=1 rescreen-differs/guard-laxer=2")
 	if !strings.Contains(s.Observations[0].Message, "mine: roots") || !strings.Contains(s.ScreenProblem, `your safeguard "mine" failed`) {
 		t.Errorf("got %q and %q", s.Observations[0].Message, s.ScreenProblem)
 	}
