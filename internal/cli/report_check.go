@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/internal/report"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor/audit"
@@ -194,7 +195,11 @@ func printCheck(out *output, given givenReport, checker report.Checker, result *
 		if checker.Policy != nil {
 			under = "your policy"
 		}
-		out.paragraph("Now        ", "Under %s and all %d entries, it is %s. %s", under, now.Size, now.Verdict, now.Claim)
+		part := "it"
+		if !now.Until.IsZero() {
+			part = "the part before " + explain.Moment(now.Until)
+		}
+		out.paragraph("Now        ", "Under %s and all %d entries, %s is %s. %s", under, now.Size, part, now.Verdict, now.Claim)
 	}
 	if offline {
 		out.paragraph("Log        ", "the folder's own copy. It cannot show entries that came later, such as a revocation; --log checks against the live one.")

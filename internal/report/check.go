@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/log"
@@ -51,6 +52,8 @@ type Summary struct {
 	Arose       uint64        `json:"arose"`
 	CarriedOver uint64        `json:"carried_over"`
 	OverBudget  bool          `json:"over_budget"`
+	// Until is set if the summary is only on the part of the period before it, which is all that the report claims.
+	Until time.Time `json:"until,omitzero"`
 }
 
 type check struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/monitor"
@@ -36,11 +37,11 @@ func (c *check) compareWithNow(ctx context.Context, p *policy.Policy, options mo
 			}
 		}
 		// What a report accuses of may lie beyond its claim.
-		now := claimed
-		if r.accuses() {
-			now = whole
+		now, until := whole, time.Time{}
+		if cutShort && !r.accuses() {
+			now, until = claimed, r.Through
 		}
-		c.Now = &Summary{reading.Auditor.Size(), now.Verdict, now.Claim, now.Arose, now.CarriedOver, now.OverBudget}
+		c.Now = &Summary{reading.Auditor.Size(), now.Verdict, now.Claim, now.Arose, now.CarriedOver, now.OverBudget, until}
 
 		switch {
 		case reading.Obstacle != nil:

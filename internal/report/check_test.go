@@ -155,6 +155,9 @@ func TestUnfinishedReportNeedsTheCheckersWitnessesAndVerifiers(t *testing.T) {
 	s.days(10)
 	d := s.january()
 	equal(t, "verdict", d.Report.Verdict, audit.Incomplete)
+	s.days(1)
+	now := s.check(d, Checker{Policy: s.policy}).Now
+	equal(t, "what is complete", []any{now.Verdict, now.Until}, []any{audit.Complete, d.Report.Through})
 	mentions(t, s.check(d, Checker{Policy: testkit.NewLog(9).Trust(s.provider)}).Doubts, "nothing is established")
 	own := s.Trust(s.provider)
 	own.Verifiers[0].Until = 6
