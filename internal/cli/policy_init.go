@@ -113,7 +113,11 @@ func (f *initFlags) run(c *cobra.Command, out *output, location string) error {
 		out.line("")
 		out.paragraph("Warning: ", "%s", warning)
 	}
-	out.line("\nNext, open %s and decide what its comments ask. Then run:\n  rollcall policy test --policy %s", paths[0], shellWord(paths[0]))
+	next := "rollcall policy test --policy " + shellWord(paths[0])
+	if key != nil {
+		next += " --key " + shellWord(f.keyFile)
+	}
+	out.line("\nNext, open %s and decide what its comments ask. Then run:\n  %s", paths[0], next)
 	out.object(map[string]any{"files": paths, "origin": d.Policy.Origin, "keys": d.Keys, "tests": test.results,
 		"warnings": d.Warnings, "grace": d.Policy.Grace.String()})
 	return &exit{status: test.status()}

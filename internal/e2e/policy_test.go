@@ -172,6 +172,7 @@ func TestPolicyInitAgainstAFaultyLog(t *testing.T) {
 		return rollcall(t, append([]string{"policy", "init", server.URL, "--dir", dir}, flags...)...)
 	}
 	draft(t.TempDir()).exits(0).prints(`provider "ch\u0430t\u202e"`, "not plain ASCII", "old copy")
+	draft(t.TempDir(), "--key", testkit.Verifier.Save(t)).prints("rollcall policy test --policy", "policy.yaml --key ")
 	draft(folder).exits(2).complains("never overwritten")
 	rollcall(t, "policy", "init", t.TempDir(), "--dir", t.TempDir()).exits(3).complains("no checkpoint")
 
