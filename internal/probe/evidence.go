@@ -12,6 +12,9 @@ import (
 	"github.com/rollcall-log/rollcall/internal/durable"
 )
 
+// ProofFile is in the folder of an exchange whose ticket has a record in the log.
+const ProofFile = "proof.json"
+
 const (
 	observationsDir = "observations"
 	errorsDir       = "errors"
@@ -54,7 +57,7 @@ func (l *ledger) layOut(kind string, r *record) error {
 		response = response[:min(len(response), maxKeptBody)]
 	}
 	for name, data := range map[string][]byte{"request.json": r.Request, "response.txt": response,
-		"receipt.txt": base64.StdEncoding.AppendEncode(nil, r.Receipt), "proof.json": r.Proof} {
+		"receipt.txt": base64.StdEncoding.AppendEncode(nil, r.Receipt), ProofFile: r.Proof} {
 		if len(data) == 0 {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -87,7 +88,21 @@ func (l *Log) runProbes(ctx context.Context) (first error) {
 // judgeProbes works from the prober's durable counts, so whatever a kill interrupts, the next call finds again.
 func (l *Log) judgeProbes(t *probedTarget) error {
 	figures := t.figures()
-	return l.alerts.Update(func(c *alert.Change) { t.told.judge(c, t.key(), figures, l.now(), l.config.Hold) })
+	var told *probe.Observation
+	// Only the newest has its evidence named, and one proof about an instance says as much as many.
+	if at := slices.IndexFunc(figures.Observations, func(o probe.Observation) bool { return o.Code == probe.Equivocation }); at >= 0 {
+		if proved, err := l.raiseContradiction(filepath.Join(t.Dir, figures.Observations[at].Evidence, probe.ProofFile)); err != nil {
+			return err
+		} else if proved {
+			told = &figures.Observations[at]
+		}
+	}
+	return l.alerts.Update(func(c *alert.Change) {
+		if told != nil {
+			t.told.skip(c, t.key(), *told)
+		}
+		t.told.judge(c, t.key(), figures, l.now(), l.config.Hold)
+	})
 }
 
 func (l *Log) probeFigures() *ProbeFigures {

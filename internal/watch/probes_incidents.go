@@ -37,6 +37,8 @@ type toldKind struct {
 	Before uint64
 }
 
+func kindOf(o probe.Observation) string { return string(o.Code) + "/" + o.Cause }
+
 func (p *probeIncidents) judge(c *alert.Change, key string, f TargetFigures, now time.Time, hold time.Duration) {
 	before := *p
 	before.Kinds = maps.Clone(p.Kinds)
@@ -45,7 +47,7 @@ func (p *probeIncidents) judge(c *alert.Change, key string, f TargetFigures, now
 	}
 	seen := map[string]probe.Observation{}
 	for _, o := range f.Observations {
-		kind := string(o.Code) + "/" + o.Cause
+		kind := kindOf(o)
 		seen[kind] = o
 		if _, known := p.Kinds[kind]; !known {
 			p.Kinds[kind] = toldKind{}
@@ -56,6 +58,18 @@ func (p *probeIncidents) judge(c *alert.Change, key string, f TargetFigures, now
 	}
 	p.judgeReplies(c, key+"/"+failingProbes, f, now.Add(-hold))
 	if !maps.Equal(p.Kinds, before.Kinds) || !p.Replied.Equal(before.Replied) {
+		c.Save(key, p)
+	}
+}
+
+// skip notes that another incident has told of an observation.
+func (p *probeIncidents) skip(c *alert.Change, key string, o probe.Observation) {
+	if p.Kinds == nil {
+		p.Kinds = map[string]toldKind{}
+	}
+	if t := p.Kinds[kindOf(o)]; t.Count != o.Count {
+		t.Count, t.Last = o.Count, o.Last
+		p.Kinds[kindOf(o)] = t
 		c.Save(key, p)
 	}
 }
