@@ -124,6 +124,20 @@ func (l *Ledger) IsOpen(key string) (bool, error) {
 	return l.load(keyPrefix+key, new(uint64))
 }
 
+// OpenKeys returns the keys of the open incidents that start with a prefix, in order.
+func (l *Ledger) OpenKeys(prefix string) (keys []string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.store == nil {
+		return nil, errClosed
+	}
+	err = l.store.Scan(keyPrefix+prefix, "", func(key string, _ []byte) bool {
+		keys = append(keys, strings.TrimPrefix(key, keyPrefix))
+		return true
+	})
+	return keys, err
+}
+
 // Counts sums up the ledger.
 func (l *Ledger) Counts() Counts {
 	l.mu.Lock()

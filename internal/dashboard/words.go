@@ -53,6 +53,7 @@ var glosses = map[audit.Code]gloss{
 	"unclear-answer":   {Title: "A probe got an answer that could hide a reply"},
 	"failing-probes":   {Title: "This monitor's probes get no reply"},
 	"censored-nonce":   {Title: "This monitor's roll calls are left out"},
+	"incomplete-audit": {Title: "The log holds an entry that this release cannot judge"},
 	"stale-log":        {Title: "The log is stale"},
 	"unreachable-log":  {Title: "The log cannot be reached"},
 	"damaged-log":      {Title: "The log does not verify"},

@@ -2,8 +2,10 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +25,8 @@ const (
 	restPerReport = 9
 	// forkKey is one incident however many checkpoints show it.
 	forkKey = string(audit.SplitView)
+
+	incompleteAudit = "incomplete-audit"
 )
 
 // A report is encoded only if someone asks for it.
@@ -82,6 +86,11 @@ func (l *Log) refreshReport(ctx context.Context, r *round) (current bool, err er
 	if err := l.raiseProofs(made, r); err != nil {
 		return false, err
 	}
+	if r.whole() {
+		if err := errors.Join(l.resolveUnapproved(made), l.judgeUnknown(made, r)); err != nil {
+			return false, err
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.report = newReport(made, r.reading.Checkpoint)
@@ -99,13 +108,12 @@ func findingKey(f audit.Finding) string {
 }
 
 func (l *Log) raiseProofs(made *audit.Report, r *round) error {
-	fresh, unapproved := map[string]alert.Incident{}, map[entry.Hash]bool{}
+	fresh := map[string]alert.Incident{}
 	var order []string
 	for _, f := range made.Findings {
 		if f.Class != audit.Proof || (f.Code == audit.Unapproved && !r.whole()) {
 			continue
 		}
-		unapproved[f.Instance] = unapproved[f.Instance] || f.Code == audit.Unapproved
 		key := findingKey(f)
 		if open, err := l.alerts.IsOpen(key); err != nil {
 			return err
@@ -119,7 +127,6 @@ func (l *Log) raiseProofs(made *audit.Report, r *round) error {
 		}
 		fresh[key], order = incident, append(order, key)
 	}
-	anyUnapproved := l.alerts.Counts().Open[string(audit.Unapproved)] > 0
 	return l.alerts.Update(func(c *alert.Change) {
 		for _, key := range order {
 			if c.Raise(key, fresh[key]); key == forkKey {
@@ -127,17 +134,61 @@ func (l *Log) raiseProofs(made *audit.Report, r *round) error {
 				c.Save(viewsState, l.views)
 			}
 		}
-		if !anyUnapproved || !r.whole() {
-			return
+	})
+}
+
+// resolveUnapproved takes a report on the whole log. No other proof can be undone.
+func (l *Log) resolveUnapproved(made *audit.Report) error {
+	open, err := l.alerts.OpenKeys(string(audit.Unapproved) + "/")
+	if len(open) == 0 || err != nil {
+		return err
+	}
+	// An instance that stays unapproved has "".
+	resolutions := map[string]string{}
+	for _, s := range made.Services {
+		for _, inst := range s.Instances {
+			resolutions[findingKey(audit.Finding{Code: audit.Unapproved, Instance: inst.ID})] =
+				fmt.Sprintf("A ruling or a change of policy has approved instance %s.", inst.ID.Short())
 		}
-		// No other proof can be undone.
-		for _, s := range made.Services {
-			for _, inst := range s.Instances {
-				if !unapproved[inst.ID] {
-					c.Resolve(findingKey(audit.Finding{Code: audit.Unapproved, Instance: inst.ID}),
-						fmt.Sprintf("A ruling or a change of policy has approved instance %s.", inst.ID.Short()))
-				}
+	}
+	for _, f := range made.Findings {
+		resolutions[findingKey(f)] = ""
+	}
+	return l.alerts.Update(func(c *alert.Change) {
+		for _, key := range open {
+			switch resolution, audited := resolutions[key]; {
+			case resolution != "":
+				c.Resolve(key, resolution)
+			// A log that has rewritten its past may have dropped the instance itself.
+			case !audited && !l.views.Lied:
+				c.Resolve(key, "The policy no longer names this instance's service or provider. It was not approved.")
 			}
+		}
+	})
+}
+
+// judgeUnknown raises what the audit cannot judge. Otherwise one such entry would let all that rests on it pass in silence.
+func (l *Log) judgeUnknown(made *audit.Report, r *round) error {
+	// Until then, every service is incomplete for other reasons.
+	if r.trouble != "" || made.Through == nil {
+		return nil
+	}
+	open, err := l.alerts.OpenKeys(incompleteAudit + "/")
+	if err != nil {
+		return err
+	}
+	return l.alerts.Update(func(c *alert.Change) {
+		for _, s := range made.Services {
+			if made.Entries.Unknown == 0 || len(s.Incomplete) == 0 {
+				continue
+			}
+			key := incompleteAudit + "/" + s.Name
+			open = slices.DeleteFunc(open, func(k string) bool { return k == key })
+			c.Raise(key, alert.Incident{Code: incompleteAudit, Class: alert.Observation, Service: s.Name, Message: fmt.Sprintf(
+				"The coverage of %s is not established, and findings against it may be missed. %.1000s", s.Name, strings.Join(s.Incomplete, " "))})
+		}
+		for _, key := range open {
+			c.Resolve(key, "Under this release and policy, no entry that cannot be judged concerns the service.")
 		}
 	})
 }

@@ -108,6 +108,42 @@ func TestARulingCuresAnUnapprovedInstance(t *testing.T) {
 	})
 }
 
+func TestAnUnapprovedInstanceEndsWithThePolicysInterestInIt(t *testing.T) {
+	each(t, func(w *world) {
+		w.policy().Services[0].Measurements = nil
+		w.restart()
+		w.run(1)
+		w.alerts("unapproved")
+		w.policy().Services[0].Name = "other.example"
+		w.restart()
+		w.run(1)
+		w.says(w.alerts("-unapproved")[0].Resolution, "It was not approved")
+	})
+}
+
+func TestAnEntryThatCannotBeJudgedIsAnIncident(t *testing.T) {
+	each(t, func(w *world) {
+		declare := func(p *testkit.Provider) {
+			w.log.Append(testkit.Must(entry.SignExtended(testkit.Origin, p.Declaration(w.log), []entry.Extension{{ID: 0x8001}}, p.Key.Private)).Leaf)
+		}
+		declare(testkit.NewProvider("stranger.example", "chat.example"))
+		w.run(2)
+		w.alerts()
+
+		declare(w.provider)
+		w.run(1)
+		w.says(w.alerts(incompleteAudit)[0].Message, "chat.example", "cannot be judged")
+		w.run(8)
+		w.alerts()
+		w.sameAsFresh(audit.Incomplete)
+
+		w.policy().Services[0].Providers[0].Until = 2
+		w.restart()
+		w.run(1)
+		w.alerts("-" + incompleteAudit)
+	})
+}
+
 func TestADamagedIndexIsRebuilt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

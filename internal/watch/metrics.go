@@ -15,7 +15,7 @@ const metricPrefix = "rollcall_monitor_"
 // knownCodes have series from the start: an alert on a rate misses the first event of one that did not exist.
 var knownCodes = []string{string(audit.Equivocation), string(audit.SplitView), string(audit.InvalidEntry), string(audit.Unapproved),
 	string(audit.FalseTally), string(audit.Gap), string(audit.Lost), troubleCode(Unreachable), troubleCode(Damaged),
-	troubleCode(Unwitnessed), staleLog, censoredNonce, "bypass", "unlogged-receipt", "rescreen-differs", "unclear-answer", failingProbes}
+	troubleCode(Unwitnessed), staleLog, censoredNonce, incompleteAudit, "bypass", "unlogged-receipt", "rescreen-differs", "unclear-answer", failingProbes}
 
 func newRegistry(m *Monitor) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
