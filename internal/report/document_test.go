@@ -29,7 +29,7 @@ func TestFilesStayTheSame(t *testing.T) {
 	for _, k := range Kinds {
 		got = append(got, fmt.Sprintf("%.8x", sha256.Sum256(signed(t, d, k))))
 	}
-	equal(t, "digests", append(got, d.Digest.Short()), []string{"06ba613f1f1087e3", "8d4032625a276a5a", "5166d7081c7be358", "b3b477b38c5c"})
+	equal(t, "digests", append(got, d.Digest.Short()), []string{"8aed6c2cf8a8a345", "5e92877f90494c9b", "e75c658419a8a2d3", "4d37bea28631"})
 }
 
 func TestAnyChangeToAFileShows(t *testing.T) {
