@@ -32,8 +32,10 @@ func TestReport(t *testing.T) {
 		}
 		rollcall(t, "report", "check", policyFile, "--policy", policyFile).exits(2).complains("not a file that")
 		rollcall(t, "report", "check", folder).exits(2).complains("--log")
-		rollcall(t, "report", "check", folder, "--policy", withServiceLines(t, policyFile, "    loss_budget: 9\n")).exits(0).
-			prints("CONFIRMED", "NOT yours", "loss_budget: the report has 0, and yours has 9")
+		rollcall(t, "report", "check", folder, "--policy", withServiceLines(t, policyFile, "    loss_budget: 7\n")).exits(0).
+			prints("CONFIRMED", "NOT yours", "loss_budget: the report has 0, and yours has 7")
+		rollcall(t, "report", "check", folder, "--policy", withServiceLines(t, policyFile, "    loss_budget: 9\n")).exits(3).
+			prints("NOT ESTABLISHED", "does not stand", "within the budget of 9")
 	})
 
 	t.Run("a resumed audit gives the same", func(t *testing.T) {
