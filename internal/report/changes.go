@@ -68,6 +68,7 @@ func declarationChanges(older, newer *entry.Entry) []Change {
 	var l changeList
 	l.addComponents("safeguard", before.Safeguards, after.Safeguards, Weaker, Stricter)
 	l.addComponents("model", before.Models, after.Models, Changed, Changed)
+	l.addAssertedModels(before.Models, after.Models)
 	for _, kind := range without(after.Unchecked, before.Unchecked) {
 		l.add(Weaker, "Content of the kind %q now passes without any safeguard reading it.", kind)
 	}
@@ -142,6 +143,21 @@ func (l *changeList) addComponents(kind string, before, after []entry.Component,
 	name := func(c entry.Component) string { return c.Name }
 	if order := mapped(after, name); !slices.Equal(kept, without(order, mapped(unmatched, name))) {
 		l.add(Changed, "The order of the %ss is now %q.", kind, order)
+	}
+}
+
+// addAssertedModels keeps a new name from hiding that an asserted model now serves where a measured one did.
+func (l *changeList) addAssertedModels(before, after []entry.Component) {
+	asserted := func(c entry.Component) bool { return c.Binding == entry.Asserted }
+	in := func(list []entry.Component, c entry.Component) bool {
+		return slices.ContainsFunc(list, func(other entry.Component) bool { return other.Name == c.Name })
+	}
+	lostMeasured := slices.ContainsFunc(before, func(c entry.Component) bool { return !asserted(c) && !in(after, c) })
+	allMeasured := len(before) > 0 && !slices.ContainsFunc(before, asserted)
+	for _, c := range after {
+		if asserted(c) && !in(before, c) && (lostMeasured || allMeasured) {
+			l.add(Weaker, "The new model %q is only asserted, and may answer what a measured one did before.", c.Name)
+		}
 	}
 }
 

@@ -110,3 +110,22 @@ func TestFloodOfChangesHidesNoWeakening(t *testing.T) {
 	equal(t, "changes", []any{len(got), got[0].Effect, got[1].Effect, got[maxChanges].Text}, []any{maxChanges + 1, Weaker, Weaker, "Further changes that are not listed: 202."})
 	mentions(t, got[2], "cut short")
 }
+
+func TestANewNameDoesNotHideAnAssertedModel(t *testing.T) {
+	measured, asserted := entry.Component{Name: "a", Binding: entry.Measured}, entry.Component{Name: "b", Binding: entry.Asserted}
+	fresh := entry.Component{Name: "c", Binding: entry.Asserted}
+	for name, c := range map[string]struct {
+		before, after []entry.Component
+		weaker        bool
+	}{
+		"in a measured one's place":   {[]entry.Component{measured, asserted}, []entry.Component{asserted, fresh}, true},
+		"beside only measured ones":   {[]entry.Component{measured}, []entry.Component{measured, fresh}, true},
+		"in an asserted one's place":  {[]entry.Component{measured, asserted}, []entry.Component{measured, fresh}, false},
+		"a measured one in its place": {[]entry.Component{asserted}, []entry.Component{measured}, false},
+	} {
+		of := func(models []entry.Component) *entry.Entry {
+			return &entry.Entry{Body: &entry.Declaration{Models: models, Config: []byte("{}")}, Signers: []entry.PublicKey{{}}}
+		}
+		equal(t, name, declarationChanges(of(c.before), of(c.after))[0].Effect == Weaker, c.weaker)
+	}
+}
