@@ -8,9 +8,11 @@ import (
 	"syscall"
 
 	"github.com/rollcall-log/rollcall/internal/cli"
+	"github.com/rollcall-log/rollcall/internal/sandbox"
 )
 
 func main() {
+	sandbox.Init()
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// Closing the terminal must not leave a guard lost, unless nohup has asked to go on.
 	if !signal.Ignored(syscall.SIGHUP) {
