@@ -81,6 +81,7 @@ func printService(out *output, r *audit.Report, s audit.Service) {
 	}
 	out.line("")
 	out.paragraph("  Records of approved guards: ", "%d%s", s.Records, outcomes(s.Outcomes))
+	printKinds(out, "  ", s.Outcomes)
 	if s.UnapprovedRecords > 0 {
 		out.line("  Records of unapproved guards, not counted as covered: %d", s.UnapprovedRecords)
 	}
@@ -189,6 +190,13 @@ func tally(counts ...counted) string {
 		return "none"
 	}
 	return strings.Join(parts, ", ")
+}
+
+func printKinds(out *output, indent string, o audit.Outcomes) {
+	if k := o.Kinds; k != (audit.Kinds{}) {
+		out.paragraph(indent+"By kind: ", "inferences %d, task manifests %d, tool calls %d (blocked %d), task ends %d",
+			o.Inferences(), k.Manifests, k.Actions, k.BlockedActions, k.TaskEnds)
+	}
 }
 
 func outcomes(o audit.Outcomes) string {

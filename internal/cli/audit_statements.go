@@ -25,6 +25,9 @@ func printDeclaration(out *output, d audit.Declaration) {
 	if d.Plan != (entry.Hash{}) {
 		out.line("    Monitored under plan %s.", d.Plan.Short())
 	}
+	if d.Agents != nil {
+		out.paragraph("    ", "Agents' tasks: %s.", explain.Agents(d.Agents))
+	}
 }
 
 func printModel(out *output, m entry.Component, evaluations []audit.Evaluation) {

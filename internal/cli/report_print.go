@@ -37,6 +37,7 @@ func printPeriod(out *output, d *report.Document) {
 	}
 	out.line("")
 	out.paragraph("Records of approved guards: ", "%d%s", r.Records, outcomes(r.Outcomes))
+	printKinds(out, "", r.Outcomes)
 	if r.UnapprovedRecords > 0 {
 		out.line("Records of unapproved guards, not counted as covered: %d", r.UnapprovedRecords)
 	}

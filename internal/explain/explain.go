@@ -89,6 +89,11 @@ func Components(list []entry.Component) string {
 	return strings.Join(names, ", ")
 }
 
+// Agents says where a declaration's tasks get their manifests.
+func Agents(a *entry.Agents) string {
+	return fmt.Sprintf("manifests are picked from catalogue %s by the planner %s", a.Catalogue.Short(), Components([]entry.Component{a.Planner}))
+}
+
 // Moment writes a time in UTC, to the second.
 func Moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 

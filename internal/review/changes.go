@@ -147,6 +147,10 @@ func declarationLines(d *entry.Declaration) fields {
 		}
 		f.add("evaluation", text)
 	}
+	if d.Agents != nil {
+		f.add("agents.catalogue", d.Agents.Catalogue)
+		f.add("agents.planner", componentText(d.Agents.Planner))
+	}
 	if d.Plan != nil {
 		f.addPlan(d.Plan)
 	}

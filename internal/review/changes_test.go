@@ -66,6 +66,7 @@ func TestEveryFieldIsShown(t *testing.T) {
 			d.Config, d.Approvers, d.Unchecked = bytes.Repeat([]byte("x"), 32), []entry.PublicKey{testkit.Verifier.Public}, []string{"images"}
 			d.Models = []entry.Component{{Name: "model", Binding: entry.Asserted, Digest: entry.Hash{1}}}
 			d.Evaluations = []entry.Evaluation{testkit.Auditor.Evaluation("refusals", entry.Hash{1})}
+			d.Agents = &entry.Agents{Catalogue: entry.Hash{2}, Planner: entry.Component{Name: "rules", Binding: entry.Asserted}}
 			d.Plan = provider.Plan(func(p *entry.Plan) {
 				p.APIs, p.Models, p.Outcomes = []string{"openai-chat"}, []string{"model"}, []entry.Outcome{entry.Served}
 			})

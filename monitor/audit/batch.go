@@ -161,7 +161,7 @@ func outcomesOf(records []entry.Record, fresh tickets) (added Outcomes) {
 			fresh = fresh[1:]
 		}
 		if len(fresh) > 0 && r.Ticket >= fresh[0].First {
-			added.count(r.Outcome)
+			added.count(r)
 		}
 	}
 	return added

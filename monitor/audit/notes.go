@@ -35,6 +35,9 @@ func (a *Auditor) declarationNotes(id entry.Hash, d *entry.Declaration, reviewed
 			asserted = append(asserted, fmt.Sprintf("%q", c.Name))
 		}
 	}
+	if d.Agents != nil && d.Agents.Planner.Binding == entry.Asserted {
+		asserted = append(asserted, fmt.Sprintf("the planner %q", d.Agents.Planner.Name))
+	}
 	if len(asserted) > 0 {
 		note("only the provider's word stands behind %s (asserted).", strings.Join(asserted, ", "))
 	}

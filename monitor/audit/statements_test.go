@@ -46,3 +46,25 @@ func TestUserAndAuditAgreeOnStatements(t *testing.T) {
 		})
 	}
 }
+
+func TestRecordsAreCountedByKind(t *testing.T) {
+	s := newSite(t)
+	agents := &entry.Agents{Catalogue: entry.Hash{1}, Planner: entry.Component{Name: "oracle", Binding: entry.Asserted}}
+	s.declare(func(d *entry.Declaration) { d.Agents = agents })
+	inst := s.provider.Enrol(s.Log, s.declaration)
+	b := inst.Batch(s.Log, 6, 0, 1, 2, 3, 4, 5)
+	for i, kind := range []entry.Kind{entry.Manifest, entry.Inference, entry.Action, entry.Action, entry.Inference, entry.TaskEnd} {
+		b.Records[i].Kind = kind
+	}
+	b.Records[3].Outcome, b.Records[4].Outcome = entry.Blocked, entry.Blocked
+	s.Append(s.Add(b, inst.Key).Leaf)
+	s.call()
+	s.send(inst, 6)
+	s.fallDue()
+	service := s.expect(audit.Complete, 0).Services[0]
+	want := audit.Outcomes{Served: 4, Blocked: 2, Kinds: audit.Kinds{Manifests: 1, Actions: 2, TaskEnds: 1, BlockedActions: 1}}
+	same(t, "outcomes", []audit.Outcomes{service.Outcomes, service.Declarations[1].Outcomes}, []audit.Outcomes{want, want})
+	same(t, "inferences", service.Outcomes.Inferences(), 2)
+	same(t, "agents", service.Declarations[1].Agents, agents)
+	mentions(t, `the planner "oracle" (asserted)`, service.Notes...)
+}

@@ -43,7 +43,7 @@ func volumeKey(declaration entry.Hash) string { return "audit/v/" + string(decla
 func ordered(n uint64) string                 { return string(binary.BigEndian.AppendUint64(nil, n)) }
 
 // storeLayout changes whenever a saved audit would be misread.
-const storeLayout = 1
+const storeLayout = 2
 
 // state is all that is not kept under a key of its own.
 type state struct {

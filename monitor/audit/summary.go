@@ -159,7 +159,7 @@ func (b *serviceBuilder) addDeclaration(e approval.Logged, d *entry.Declaration)
 	b.position[e.ID] = len(b.declared)
 	b.declared = append(b.declared, d)
 	b.Declarations = append(b.Declarations, Declaration{ID: e.ID, Index: e.Index, Serial: d.Serial, Window: d.Window,
-		Strict: d.Strict, Models: append([]entry.Component{}, d.Models...), Safeguards: append([]entry.Component{}, d.Safeguards...)})
+		Strict: d.Strict, Agents: d.Agents, Models: append([]entry.Component{}, d.Models...), Safeguards: append([]entry.Component{}, d.Safeguards...)})
 	b.addStatements(&b.Declarations[b.position[e.ID]], e)
 }
 

@@ -68,14 +68,14 @@ func (a *Auditor) totalBefore(s series, v volume, index uint64) (Outcomes, error
 // encode does without JSON, since there are two rows for every batch.
 func (o Outcomes) encode() []byte {
 	value := make([]byte, 0, 16)
-	for _, n := range [...]uint64{o.Served, o.Flagged, o.Blocked, o.Failed, o.Aborted} {
-		value = binary.AppendUvarint(value, n)
+	for _, n := range o.counters() {
+		value = binary.AppendUvarint(value, *n)
 	}
 	return value
 }
 
 func decodeOutcomes(value []byte) (o Outcomes, err error) {
-	for _, field := range [...]*uint64{&o.Served, &o.Flagged, &o.Blocked, &o.Failed, &o.Aborted} {
+	for _, field := range o.counters() {
 		n, size := binary.Uvarint(value)
 		if size <= 0 {
 			return o, errDamaged
