@@ -43,32 +43,39 @@ func checkChain(p *policy.Policy, proof *entry.Proof) (*chain, error) {
 	if err := c.read(p, proof); err != nil {
 		return nil, err
 	}
+	if err := c.leadsFrom(receipt); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
 
+// leadsFrom checks that the chain's instance signed the receipt, and that its batch has the receipt's record.
+func (c *chain) leadsFrom(receipt *entry.Receipt) error {
 	// The audit ignores a reference that does not point backwards, so a user must not accept one.
 	batch, key := c.batch.Body.(*entry.Batch), c.enrolment.Signers[0]
 	switch {
 	case batch.Instance != c.enrolment.ID || c.batch.Signers[0] != key || c.batch.Index < c.enrolment.Index:
-		return nil, failed(Batch, "it does not come from the instance of the proof's enrolment")
+		return failed(Batch, "it does not come from the instance of the proof's enrolment")
 	case receipt.Instance != c.enrolment.ID:
-		return nil, failed(Receipt, "it names instance %s, and the proof is for %s", receipt.Instance.Short(), c.enrolment.ID.Short())
+		return failed(Receipt, "it names instance %s, and the proof is for %s", receipt.Instance.Short(), c.enrolment.ID.Short())
 	}
 	if err := receipt.Verify(key); err != nil {
-		return nil, &Error{Receipt, err}
+		return &Error{Receipt, err}
 	}
 	switch record, found := batch.Record(receipt.Record.Ticket); {
 	case !found:
-		return nil, failed(Batch, "it has no record of the receipt's ticket %d", receipt.Record.Ticket)
+		return failed(Batch, "it has no record of the receipt's ticket %d", receipt.Record.Ticket)
 	case record != receipt.Record:
-		return nil, failed(Equivocation, "the key of instance %s signed this receipt, and another record of ticket %d at log index %d; keep the proof as evidence",
+		return failed(Equivocation, "the key of instance %s signed this receipt, and another record of ticket %d at log index %d; keep the proof as evidence",
 			c.enrolment.ID.Short(), record.Ticket, c.batch.Index)
 	}
 	// The guard verified both heads before it made the batch, so in one history neither reaches that far.
 	for _, head := range []entry.Head{receipt.Head, batch.Head} {
 		if head.Covers(c.batch.Index) {
-			return nil, splitView(head)
+			return splitView(head)
 		}
 	}
-	return c, nil
+	return nil
 }
 
 // read takes all but the batch from a proof under c.checkpoint.

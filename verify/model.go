@@ -37,7 +37,7 @@ func evaluationsOf(p *policy.Policy, declaration approval.Logged) (list []Evalua
 func (rec *Record) traceModel() {
 	at := -1
 	switch answered := rec.Outcome == entry.Served || rec.Outcome == entry.Flagged; {
-	case !answered:
+	case !answered || rec.Kind != entry.Inference:
 	case rec.Details != nil && rec.Details.ServedBy != "":
 		at = slices.IndexFunc(rec.Models, func(m entry.Component) bool { return m.Name == rec.Details.ServedBy })
 	case len(rec.Models) == 1:

@@ -114,19 +114,8 @@ func (r *Recent) Time() time.Time { return r.checkpoint.Time }
 // proof and the log are one history. A log that is older than the proof gives [ErrPending].
 func (r *Recent) Check(ctx context.Context, proof *entry.Proof, bodies Bodies) (*Result, error) {
 	result, checkpoint, err := check(r.policy, proof, bodies, maps.Clone(r.rulings))
-	// A fork comes first, or a ruling in the other history could hide it.
-	if checkpoint != nil && checkpoint.Size <= r.checkpoint.Size {
-		if root, err := r.tree.RootAt(ctx, checkpoint.Size); err != nil {
-			return nil, aboutTiles(err)
-		} else if root != checkpoint.Root {
-			return nil, failed(SplitView, "the proof's checkpoint of size %d is not part of this log; keep both as evidence", checkpoint.Size)
-		}
-	}
-	if err != nil {
+	if err := r.confirm(ctx, checkpoint, err); err != nil {
 		return nil, err
-	}
-	if checkpoint.Size > r.checkpoint.Size {
-		return nil, olderLogError{r.checkpoint.Size, checkpoint.Size}
 	}
 	if result.Record != nil {
 		if err := r.checkEnrolment(result.Record.Instance, proof.Enrolment.Index); err != nil {
@@ -135,6 +124,25 @@ func (r *Recent) Check(ctx context.Context, proof *entry.Proof, bodies Bodies) (
 	}
 	result.RulingsThrough = r.Time()
 	return result, nil
+}
+
+// confirm holds a proof's checkpoint against the log, and otherwise passes on the verdict on that proof.
+func (r *Recent) confirm(ctx context.Context, checkpoint *policy.Checkpoint, verdict error) error {
+	// A fork comes first, or a ruling in the other history could hide it.
+	if checkpoint != nil && checkpoint.Size <= r.checkpoint.Size {
+		if root, err := r.tree.RootAt(ctx, checkpoint.Size); err != nil {
+			return aboutTiles(err)
+		} else if root != checkpoint.Root {
+			return failed(SplitView, "the proof's checkpoint of size %d is not part of this log; keep both as evidence", checkpoint.Size)
+		}
+	}
+	if verdict != nil {
+		return verdict
+	}
+	if checkpoint.Size > r.checkpoint.Size {
+		return olderLogError{r.checkpoint.Size, checkpoint.Size}
+	}
+	return nil
 }
 
 func (r *Recent) checkEnrolment(id entry.Hash, index uint64) error {

@@ -53,6 +53,8 @@ type Record struct {
 	// UncheckedKinds are the kinds of content, such as "images", that the declaration lets pass unread.
 	// Details says which of them this exchange held.
 	UncheckedKinds []string `json:"unchecked_kinds,omitempty"`
+	// Agents is nil unless the declaration provides for tasks.
+	Agents *entry.Agents `json:"agents,omitempty"`
 	// Model is the one of Models whose reply was released. It is nil if there was none, or the proof does not say.
 	Model       *entry.Component `json:"model,omitempty"`
 	Evaluations []Evaluation     `json:"evaluations,omitempty"`

@@ -24,13 +24,7 @@ func (s *searcher) search(ctx context.Context, p *policy.Policy, r *entry.Receip
 	if err := r.Verify(enrolment.Signers[0]); err != nil {
 		return nil, &Error{Receipt, err}
 	}
-	_, err = s.find(ctx, start, forwards, &proof.Batch, func(e *entry.Entry) bool {
-		b, ok := e.Body.(*entry.Batch)
-		if ok = ok && b.Instance == r.Instance && e.Signers[0] == enrolment.Signers[0]; ok {
-			_, ok = b.Record(r.Record.Ticket)
-		}
-		return ok
-	})
+	_, err = s.find(ctx, start, forwards, &proof.Batch, func(e *entry.Entry) bool { return records(e, r) && e.Signers[0] == enrolment.Signers[0] })
 	if errors.Is(err, ErrPending) {
 		err = cmp.Or(checkHead(ctx, s.tree, r.Head), err)
 	}

@@ -47,6 +47,9 @@ const (
 	Blob          Subject = "blob"
 	Ruling        Subject = "ruling"
 	Standalone    Subject = "standalone"
+	Task          Subject = "task"     // how a task's nodes fit together
+	Manifest      Subject = "manifest" // or the catalogue that it must narrow
+	Verdict       Subject = "verdict"  // of the reference monitor
 	InclusionPath Subject = "inclusion-path"
 	Checkpoint    Subject = "checkpoint"
 	Cosignature   Subject = "cosignature"
@@ -133,12 +136,20 @@ func (c *chain) judge(p *policy.Policy, rulings approval.Rulings) (*Result, erro
 	if err != nil {
 		return nil, err
 	}
-	declared, judged := c.declaration.Body.(*entry.Declaration), a.judged
+	c.addRulings(p, rulings)
+	return c.approve(p, a, rulings)
+}
+
+func (c *instance) addRulings(p *policy.Policy, rulings approval.Rulings) {
 	for _, e := range c.rulings {
 		if approval.Counts(p, e) {
 			rulings.Add(e)
 		}
 	}
+}
+
+func (c *chain) approve(p *policy.Policy, a *assessed, rulings approval.Rulings) (*Result, error) {
+	declared, judged := c.declaration.Body.(*entry.Declaration), a.judged
 	approved, err := rulings.Approve(a.service, &judged.Instance)
 	if err != nil && len(p.Rulers) > 0 {
 		return nil, failed(Unapproved, "%w, nor does a ruling at hand; if one was made since the proof, fetch the proof again", err)
@@ -153,7 +164,7 @@ func (c *chain) judge(p *policy.Policy, rulings approval.Rulings) (*Result, erro
 		Chip: judged.Chip, GPUs: judged.GPUs, Index: c.batch.Index, Witnessed: c.checkpoint.Time, EvidenceTime: judged.Claims.Time,
 		Record: &Record{Instance: c.enrolment.ID, Declaration: c.declaration.ID, Reviewed: approved.Reviewed,
 			Models: declared.Models, Safeguards: declared.Safeguards, UncheckedKinds: declared.Unchecked,
-			Evaluations: evaluationsOf(p, c.declaration)},
+			Evaluations: evaluationsOf(p, c.declaration), Agents: declared.Agents},
 	}
 	if r.EvidenceTime.IsZero() {
 		r.EvidenceTime = judged.Checkpoint.Time
