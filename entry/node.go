@@ -35,6 +35,9 @@ const (
 	PartResult = "result"
 )
 
+// ReceiptKey is where the _meta of a tool's result has its action's receipt, in base64.
+const ReceiptKey = "rollcall/receipt"
+
 // TaskPromptLayout is the meta of a manifest record's [PartPrompt], whose body is the user's prompt as UTF-8 text.
 const TaskPromptLayout = "task-prompt/1"
 
@@ -126,6 +129,9 @@ func SplitArguments(body []byte) (arguments []string, err error) {
 	}
 	return arguments, nil
 }
+
+// RulesPlanner names the planner that follows the catalogue's own triggers, whose choice anyone can replay.
+const RulesPlanner = "rules"
 
 // Agents is what a declaration says of agents' tasks.
 type Agents struct {

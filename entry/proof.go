@@ -84,6 +84,9 @@ func ParseProof(data []byte) (*Proof, error) {
 		}
 		return nil, malformed("a proof is a JSON object, and this is not: %v", err)
 	}
+	if strings.HasPrefix(header.Format, taskFormatPrefix) {
+		return nil, malformed(`this is a task file, not the proof of one record; check it with "rollcall graph"`)
+	}
 	if !strings.HasPrefix(header.Format, proofFormatPrefix) {
 		return nil, malformed("this JSON is not a proof: it lacks \"format\": %q", proofFormat)
 	}

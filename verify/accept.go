@@ -8,6 +8,7 @@ import (
 	"mime"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -22,12 +23,21 @@ type accepted struct {
 
 func (x *exchange) accept(status int, header http.Header, received []byte) (*accepted, *refusal) {
 	if len(received) > MaxBodySize {
-		return nil, refuse(http.StatusBadGateway, "too_large", fmt.Errorf("the response is over the limit of %d bytes", MaxBodySize))
+		return nil, tooLarge()
 	}
 	receipt, r := findReceipt(status, header, received)
 	if r != nil {
 		return nil, r
 	}
+	return x.trust(receipt, header.Get(IDHeader), func(key entry.PublicKey) (bool, error) { return x.matches(receipt, key, status, received) })
+}
+
+func tooLarge() *refusal {
+	return refuse(http.StatusBadGateway, "too_large", fmt.Errorf("the response is over the limit of %d bytes", MaxBodySize))
+}
+
+// trust checks a receipt's signer, then that it matches the exchange, and keeps it under the id.
+func (x *exchange) trust(receipt *entry.Receipt, id string, matches func(entry.PublicKey) (stream bool, err error)) (*accepted, *refusal) {
 	ctx, cancel := context.WithTimeout(x.req.Context(), x.options.LogTimeout)
 	defer cancel()
 	guard, err := x.log.signer(ctx, receipt)
@@ -37,12 +47,14 @@ func (x *exchange) accept(status int, header http.Header, received []byte) (*acc
 	if err != nil {
 		return nil, refusalOf(err, "log_unavailable")
 	}
-	stream, err := x.matches(receipt, guard.enrolment.Signers[0], status, received)
+	stream, err := matches(guard.enrolment.Signers[0])
 	if err != nil {
 		return nil, falseReceipt(err)
 	}
-	kept, err := x.keeper.keep(header.Get(IDHeader), receipt)
-	if errors.Is(err, errBadID) {
+	kept, err := x.keeper.keep(id, receipt)
+	if errors.Is(err, errBadID) && receipt.Record.Kind == entry.Action {
+		return nil, falseReceipt(errors.New("it is the result of an earlier call"))
+	} else if errors.Is(err, errBadID) {
 		return nil, falseReceipt(err)
 	} else if err != nil {
 		return nil, refuse(http.StatusInternalServerError, "not_kept", fmt.Errorf("its receipt could not be kept: %w", err))
@@ -79,6 +91,8 @@ func findReceipt(status int, header http.Header, received []byte) (receipt *entr
 	return receipt, nil
 }
 
+var errIncomplete = errors.New("the receipt lacks a part, or an opening was removed on the way")
+
 // matches checks that a well-signed receipt is for this request and this response.
 func (x *exchange) matches(r *entry.Receipt, key entry.PublicKey, status int, received []byte) (stream bool, err error) {
 	var rec Record
@@ -86,16 +100,21 @@ func (x *exchange) matches(r *entry.Receipt, key entry.PublicKey, status int, re
 		return false, err
 	}
 	switch {
-	case r.Record.Kind != entry.Inference:
+	case r.Record.Kind != x.kind:
 		return false, fmt.Errorf("the receipt is of the kind %v", r.Record.Kind)
-	case rec.Request == nil || rec.Response == nil || slices.ContainsFunc(r.Parts, isSealed):
-		return false, errors.New("the receipt lacks a part, or an opening was removed on the way")
+	case rec.Request == nil || rec.Response == nil || rec.Details == nil || slices.ContainsFunc(r.Parts, isSealed):
+		return false, errIncomplete
 	case rec.Request.Nonce != x.meta.Nonce:
 		return false, errors.New("the receipt has another nonce: the response is a replay, or a gateway drops the " + nonceHeader + " header")
 	case *rec.Request != x.meta:
 		return false, errors.New("the guard received another method, path or query than was sent")
 	case int(rec.Response.Status) != status:
 		return false, fmt.Errorf("the guard answered with status %d, and %d arrived", rec.Response.Status, status)
+	}
+	if x.kind == entry.Inference {
+		if err := inTask(r, rec.Details, strings.TrimSpace(x.req.Header.Get(taskHeader))); err != nil {
+			return false, err
+		}
 	}
 	_, err = openParts(&entry.Proof{Receipt: r}, key, Bodies{Request: x.body, Response: received})
 	if isAbout(err, Request) || isAbout(err, Response) {
@@ -106,13 +125,10 @@ func (x *exchange) matches(r *entry.Receipt, key entry.PublicKey, status int, re
 
 // label also replaces the headers that decide how a body is read, since nothing signs them.
 func (a *accepted) label(header http.Header, body []byte) {
-	switch {
-	case a.stream:
+	if a.stream {
 		setType(header, typeStream)
-	case jsontext.Value(body).IsValid():
-		setType(header, typeJSON)
-	default:
-		setType(header, "text/plain; charset=utf-8")
+	} else {
+		setPlainType(header, body)
 	}
 	header.Set(CheckHeader, "receipt")
 	if a.logged {
@@ -121,5 +137,13 @@ func (a *accepted) label(header http.Header, body []byte) {
 	header.Set(outcomeHeader, a.outcome.String())
 	if a.simulated {
 		header.Set(evidenceHeader, "SIMULATED")
+	}
+}
+
+func setPlainType(header http.Header, body []byte) {
+	if jsontext.Value(body).IsValid() {
+		setType(header, typeJSON)
+	} else {
+		setType(header, "text/plain; charset=utf-8")
 	}
 }

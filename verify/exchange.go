@@ -38,7 +38,8 @@ type exchange struct {
 	req *http.Request
 	// api gives the shape of errors, and on a route that has receipts the layout too.
 	api *chat.API
-	// meta and body are what the receipt must say of the request.
+	// kind, meta and body are what the receipt must say of the request.
+	kind entry.Kind
 	meta entry.RequestMeta
 	body []byte
 }
@@ -58,16 +59,23 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	} else if req.Header.Get("Anthropic-Version") != "" {
 		x.api = chat.Messages
 	}
+	task, post := taskRoute.FindStringSubmatch(path), req.Method == http.MethodPost
+	query := strings.TrimPrefix(req.URL.RequestURI(), path)
 	switch reads := req.Method == http.MethodGet || req.Method == ""; {
-	case at >= 0 && req.Method == http.MethodPost:
-		x.meta = entry.RequestMeta{Method: req.Method, Target: x.api.Path + strings.TrimPrefix(req.URL.RequestURI(), path), Nonce: rand.Text()}
-		return x.attested()
+	case at >= 0 && post:
+		return x.attested(entry.Inference, x.api.Path+query)
+	case strings.HasSuffix(path, tasksPath) && post:
+		return x.attested(entry.Manifest, tasksPath+query)
+	case task != nil && task[2] == "/mcp":
+		return x.gateway(task[1])
+	case task != nil && ((task[2] == "" && reads) || (task[2] == "/end" && post)):
+		return x.unattested()
 	case reads && (strings.HasSuffix(path, "/v1/models") || strings.Contains(path, "/rollcall/receipts/")):
 		return x.unattested()
 	}
 	return x.refused(refuse(http.StatusNotFound, "unknown_route",
 		errors.New("the request was not sent, since guards serve only POST /v1/chat/completions, /v1/responses and /v1/messages, "+
-			"and GET /v1/models; if it is one of those, check that the base URL has /v1 exactly once"))), nil
+			"GET /v1/models, and /rollcall/tasks; if it is one of those, check that the base URL has /v1 exactly once"))), nil
 }
 
 func (x *exchange) unattested() (*http.Response, error) {
@@ -83,13 +91,20 @@ func (x *exchange) unattested() (*http.Response, error) {
 	return resp, nil
 }
 
-func (x *exchange) attested() (*http.Response, error) {
-	x.body = []byte{}
-	if x.req.Body != nil {
-		var err error
-		if x.body, err = io.ReadAll(io.LimitReader(x.req.Body, MaxBodySize+1)); err != nil {
-			return nil, fmt.Errorf("read the request: %w", err)
-		}
+func (x *exchange) readRequest() (err error) {
+	if x.body = []byte{}; x.req.Body == nil {
+		return nil
+	}
+	if x.body, err = io.ReadAll(io.LimitReader(x.req.Body, MaxBodySize+1)); err != nil {
+		return fmt.Errorf("read the request: %w", err)
+	}
+	return nil
+}
+
+func (x *exchange) attested(kind entry.Kind, target string) (*http.Response, error) {
+	x.kind, x.meta = kind, entry.RequestMeta{Method: x.req.Method, Target: target, Nonce: rand.Text()}
+	if err := x.readRequest(); err != nil {
+		return nil, err
 	}
 	if r := x.ready(); r != nil {
 		return x.refused(r), nil

@@ -15,6 +15,8 @@ import (
 func apiOf(r *entry.Receipt, name string) (*chat.API, error) {
 	o := r.Opening(name)
 	switch {
+	case r.Record.Kind != entry.Inference:
+		return nil, fmt.Errorf("the record is of the kind %v, and only an inference has messages and a reply", r.Record.Kind)
 	case o == nil && slices.ContainsFunc(r.Parts, func(p entry.Part) bool { return p.Name == name }):
 		return nil, errWithheld
 	case o == nil:

@@ -60,10 +60,17 @@ func contentOf(origin string, proof *entry.Proof, bodies Bodies) (map[string][]b
 
 var errWithheld = errors.New("the proof's owner removed its opening, so it cannot be checked against this proof")
 
+func notOpen(r *entry.Receipt, name string) error {
+	if slices.ContainsFunc(r.Parts, func(p entry.Part) bool { return p.Name == name }) {
+		return errWithheld
+	}
+	return fmt.Errorf("this record, of the kind %v, has no %s", r.Record.Kind, name)
+}
+
 func openRequest(r *entry.Receipt, body []byte, known map[string][]byte) error {
 	o := r.Opening(entry.PartRequest)
 	if o == nil {
-		return errWithheld
+		return notOpen(r, entry.PartRequest)
 	}
 	if !o.Matches(body) {
 		return mismatch("received", body, o.Matches)
@@ -75,7 +82,7 @@ func openRequest(r *entry.Receipt, body []byte, known map[string][]byte) error {
 func openResponse(r *entry.Receipt, key entry.PublicKey, received []byte, known map[string][]byte) error {
 	o := r.Opening(entry.PartResponse)
 	if o == nil {
-		return errWithheld
+		return notOpen(r, entry.PartResponse)
 	}
 	meta, err := entry.ParseResponseMeta(o.Meta)
 	if err != nil {
@@ -148,6 +155,8 @@ func mismatch(verb string, body []byte, matches func([]byte) bool) error {
 	return fmt.Errorf("%s: %s; save the bytes exactly (with curl, use --data-binary @FILE and -o FILE)", message, cause)
 }
 
+var taskParts = []string{entry.PartManifest, entry.PartArguments, entry.PartResult}
+
 // Disclose returns a copy of the proof that embeds the named parts and cannot open any other. The bodies supply
 // their content, unless the proof embeds it already.
 //
@@ -176,6 +185,8 @@ func Disclose(origin string, proof *entry.Proof, parts []string, bodies Bodies) 
 		switch {
 		case !slices.Contains(available, name):
 			return nil, fmt.Errorf("the receipt has no part %.40q to disclose; it has %q", name, available)
+		case !ok && (slices.Contains(taskParts, name) || (name == entry.PartPrompt && receipt.Record.Kind == entry.Manifest)):
+			return nil, fmt.Errorf("disclosing the %s needs a task file that holds it", name)
 		case !ok && name == entry.PartPrompt:
 			return nil, errors.New("disclosing the prompt needs the request's body, or its messages")
 		case !ok && name == entry.PartReply:

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 )
@@ -14,8 +16,8 @@ import (
 // ReceiptHeader carries the receipt of a response that is not a stream.
 const ReceiptHeader = "Rollcall-Receipt"
 
-// ReadReceipt finds the receipt in what a user kept: its base64, a saved stream, saved response headers, or a proof.
-// It verifies nothing.
+// ReadReceipt finds the receipt in what a user kept: its base64, a saved stream, saved response headers, a tool's
+// result, or a proof. It verifies nothing.
 func ReadReceipt(saved []byte) (*entry.Receipt, error) {
 	if len(saved) > MaxBodySize {
 		return nil, fmt.Errorf("it is over the limit of %d bytes", MaxBodySize)
@@ -27,7 +29,10 @@ func ReadReceipt(saved []byte) (*entry.Receipt, error) {
 	if proof, err := entry.ParseProof(text); err == nil && proof.Receipt != nil {
 		return proof.Receipt, nil
 	}
-	encoded, labelled := "", false
+	if bytes.Contains(text, []byte(`"rollcall-task/`)) && bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return nil, errors.New(`it is a task file, with a receipt for each node; pick one with --node, or prove them all with "rollcall graph"`)
+	}
+	encoded, labelled := receiptOfResult(text)
 	for line := range bytes.Lines(text) {
 		value, ok := receiptOnLine(string(line))
 		if ok && labelled && value != encoded {
@@ -54,6 +59,25 @@ func ReadReceipt(saved []byte) (*entry.Receipt, error) {
 	}
 	return nil, errors.New("it holds no receipt; give the value of the " + ReceiptHeader +
 		" header, the saved headers (curl -D FILE), or a whole saved stream")
+}
+
+// receiptOfResult reads a tool's result, with or without the JSON-RPC message around it.
+func receiptOfResult(text []byte) (encoded string, ok bool) {
+	type result struct {
+		Meta map[string]any `json:"_meta"`
+	}
+	var message struct {
+		Bare   result `json:",inline"`
+		Result result `json:"result"`
+	}
+	if json.Unmarshal(text, &message) != nil {
+		return "", false
+	}
+	if message.Bare.Meta == nil {
+		message.Bare = message.Result
+	}
+	encoded, ok = message.Bare.Meta[entry.ReceiptKey].(string)
+	return encoded, ok
 }
 
 func receiptOnLine(line string) (value string, ok bool) {

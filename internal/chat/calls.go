@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 )
 
 // A Call is a tool call in a reply. Its arguments are the model's, and need not be JSON.
@@ -16,6 +18,13 @@ func callsOf(choices []choice) (calls []Call) {
 		}
 	}
 	return calls
+}
+
+// ReplyCalls returns the tool calls in a canonical reply.
+func ReplyCalls(canonicalReply []byte) ([]Call, error) {
+	var choices []choice
+	err := json.Unmarshal(canonicalReply, &choices)
+	return callsOf(choices), err
 }
 
 // Calls returns the tool calls of every choice, in order.

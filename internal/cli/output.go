@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -117,15 +116,11 @@ func (o *output) finish(err error) int {
 
 // printable escapes what a terminal would act on, since names and messages may come from an adversary.
 func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r == '\n' || unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = explain.Printable(line)
 	}
-	return out.String()
+	return strings.Join(lines, "\n")
 }
 
 func moment(t time.Time) string { return explain.Moment(t) }

@@ -11,7 +11,8 @@ import (
 	"github.com/rollcall-log/rollcall/verify"
 )
 
-var verifyAdvice = explain.Advice{Revocations: "Give a recent log with --log to learn of them.", Response: "Give yours with --response or --reply."}
+var verifyAdvice = explain.Advice{Revocations: "Give a recent log with --log to learn of them.", Response: "Give yours with --response or --reply.",
+	Task: `Check the task's file with "rollcall graph".`}
 
 func verifiedWord(simulated bool) string {
 	if simulated {

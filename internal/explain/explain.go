@@ -4,8 +4,10 @@ package explain
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/policy"
@@ -38,7 +40,8 @@ func Facts(r *verify.Result) (facts []Fact) {
 	}
 	field("Service", "%q", r.Service)
 	if rec := r.Record; rec != nil {
-		field("Outcome", "%v: %s", rec.Outcome, outcomeMeaning[rec.Outcome])
+		field("Outcome", "%v: %s", rec.Outcome, meaningOf(rec))
+		addTask(field, rec)
 		if m := rec.Request; m != nil {
 			field("Request", "%q, nonce %q", m.Method+" "+m.Target, m.Nonce)
 		}
@@ -46,14 +49,18 @@ func Facts(r *verify.Result) (facts []Fact) {
 			field("Status", "%d", rec.Response.Status)
 		}
 		field("Time", "after %s, when the guard enrolled, and by %s", Moment(r.EvidenceTime), Moment(r.Witnessed))
-		addModels(field, r)
-		field("Safeguards", "%s", Components(rec.Safeguards))
+		if rec.Kind == entry.Inference {
+			addModels(field, r)
+		}
+		if rec.Kind == entry.Inference || rec.Kind == entry.Manifest {
+			field("Safeguards", "%s", Components(rec.Safeguards))
+		}
 		if rec.Details != nil {
 			for _, v := range rec.Details.Verdicts {
 				field("Verdict", "%q on the %s: %s %s", v.Safeguard, v.On, v.Result, v.Reason)
 			}
 		}
-		if words := unreadContent(rec); words != "" {
+		if words := unreadContent(rec); words != "" && rec.Kind == entry.Inference {
 			field("Unread", "%s", words)
 		}
 		for _, a := range rec.Approvals {
@@ -72,8 +79,8 @@ func Facts(r *verify.Result) (facts []Fact) {
 		field("Revocations", "none strikes this record, in the log as of %s", Moment(r.RulingsThrough))
 	}
 	field("Log", "entry %d, witnessed by %s", r.Index, Moment(r.Witnessed))
-	field("Checked", "%s", listOrNone(r.Checked))
-	field("Not checked", "%s", listOrNone(r.Unchecked))
+	field("Checked", "%s", ListOrNothing(r.Checked))
+	field("Not checked", "%s", ListOrNothing(r.Unchecked))
 	return facts
 }
 
@@ -87,11 +94,6 @@ func Components(list []entry.Component) string {
 		names[i] = fmt.Sprintf("%q (%v)", c.Name, c.Binding)
 	}
 	return strings.Join(names, ", ")
-}
-
-// Agents says where a declaration's tasks get their manifests.
-func Agents(a *entry.Agents) string {
-	return fmt.Sprintf("manifests are picked from catalogue %s by the planner %s", a.Catalogue.Short(), Components([]entry.Component{a.Planner}))
 }
 
 // Moment writes a time in UTC, to the second.
@@ -162,16 +164,30 @@ func unreadContent(rec *verify.Record) string {
 	}
 }
 
-func listOrNone(names []string) string {
+// Printable escapes control characters, line ends and marks that reorder text.
+func Printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// ListOrNothing joins names with commas.
+func ListOrNothing(names []string) string {
 	if len(names) == 0 {
 		return "nothing"
 	}
 	return strings.Join(names, ", ")
 }
 
-// Advice says how the reader can close two of the things that a proof leaves open. A caller that looks
-// for revocations itself gives no advice on them.
-type Advice struct{ Revocations, Response string }
+// Advice says how the reader can close some of the things that a proof leaves open. A caller that closes
+// one itself gives no advice on it.
+type Advice struct{ Revocations, Response, Task string }
 
 // Caveats say what a verified proof leaves open.
 func Caveats(p *policy.Policy, r *verify.Result, advice Advice) (notes []string) {
@@ -190,13 +206,20 @@ func Caveats(p *policy.Policy, r *verify.Result, advice Advice) (notes []string)
 	if r.Imported != nil {
 		return append(notes, "This is an attestation by another system, and carries no claim of coverage. "+r.Imported.Statement)
 	}
-	if !checkedAny(r, entry.PartResponse, entry.PartReply) {
+	if isOfTask(r.Record) && advice.Task != "" {
+		notes = append(notes, "One record does not show that its task is whole, nor that a verdict follows from the manifest. "+advice.Task)
+	}
+	if r.Record.Kind == entry.Inference && !checkedAny(r, entry.PartResponse, entry.PartReply) && advice.Response != "" {
 		notes = append(notes, "No response was checked, so this shows only that the record is in the log. "+advice.Response)
 	}
 	if !r.Record.Reviewed {
 		notes = append(notes, NotReviewed)
 	}
-	if slices.ContainsFunc(slices.Concat(r.Record.Models, r.Record.Safeguards), func(c entry.Component) bool { return c.Binding == entry.Asserted }) {
+	components := slices.Concat(r.Record.Models, r.Record.Safeguards)
+	if agents := r.Record.Agents; agents != nil && isOfTask(r.Record) {
+		components = append(components, agents.Planner)
+	}
+	if slices.ContainsFunc(components, func(c entry.Component) bool { return c.Binding == entry.Asserted }) {
 		notes = append(notes, "What is marked as asserted rests on the provider's word alone.")
 	}
 	return notes
