@@ -64,7 +64,7 @@ Exit status: 0 all is well; 1 a check failed; 2 wrong usage or unreadable input;
 	root.SetErr(stderr)
 
 	command, err := root.ExecuteContextC(ctx)
-	if command.Name() == "verify" {
+	if command.Name() == "verify" || command.Name() == "graph" {
 		out.onError = map[string]any{"verified": false}
 	}
 	// A mistake on the command line may have stopped the flags from being read.

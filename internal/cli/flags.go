@@ -144,10 +144,19 @@ func connect(address string) (ingest *client.Client, hangUp func(), err error) {
 
 // checkOutput lets a proof replace only an empty file or an earlier proof, and none of the command's inputs.
 func checkOutput(path string, inputs ...string) error {
+	return proofOutput.check(path, inputs...)
+}
+
+// An outputKind is a kind of file that a command writes. Each such file holds the mark.
+type outputKind struct{ name, mark string }
+
+var proofOutput = outputKind{"a proof", `"rollcall-proof/`}
+
+func (k outputKind) check(path string, inputs ...string) error {
 	existing, err := os.Stat(path)
 	switch {
 	case path == "-":
-		return errors.New("a proof is written to a file, not to standard output; name one with -o")
+		return fmt.Errorf("%s is written to a file, not to standard output; name one", k.name)
 	case errors.Is(err, os.ErrNotExist):
 		return nil
 	case err != nil:
@@ -163,8 +172,8 @@ func checkOutput(path string, inputs ...string) error {
 	if existing.Size() == 0 {
 		return nil
 	}
-	if text, err := userfile.ReadText(path, entry.MaxProofSize); err != nil || !bytes.Contains(text, []byte(`"rollcall-proof/`)) {
-		return fmt.Errorf("%s is there already and is not a proof, so it would be lost; write to another file", path)
+	if text, err := userfile.ReadText(path, entry.MaxProofSize); err != nil || !bytes.Contains(text, []byte(k.mark)) {
+		return fmt.Errorf("%s is there already and is not %s, so it would be lost; write to another file", path, k.name)
 	}
 	return nil
 }

@@ -23,25 +23,30 @@ type proofFlags struct {
 	bodies          bodyFlags
 	receipt, output string
 	include         []string
+	node            int
 	timeout         *duration
 }
 
 func proofCommand(out *output) *cobra.Command {
 	var f proofFlags
 	c := &cobra.Command{
-		Use:   "proof --policy FILE --receipt FILE -o PROOF [--include PARTS]",
+		Use:   "proof --policy FILE --receipt FILE [--node N] -o PROOF [--include PARTS]",
 		Short: "Turn a receipt into a proof that can be checked offline",
 		Long: `Fetches the proof that a receipt's record is in the log, waiting a while if it is not there yet.
 
 The proof holds no prompt or reply, but whoever has it can confirm a guess at them. To hand it on, use --include:
-it embeds the parts that you name (request, response, prompt, reply, details) and seals all others.`,
+it embeds the parts that you name (request, response, prompt, reply, details) and seals all others.
+
+For one step of an agent's task, give the task's file with --node. It supplies the parts manifest, arguments
+and result.`,
 		Args: arguments(0),
 		RunE: func(c *cobra.Command, _ []string) error { return f.run(c, out) },
 	}
 	f.add(c)
 	f.addLog(c)
 	f.bodies.add(c)
-	required(c, &f.receipt, "receipt", "`file` with the receipt in base64, the saved headers, a saved stream, or an earlier proof")
+	required(c, &f.receipt, "receipt", "`file` with the receipt in base64, the saved headers, a saved stream, a tool's result, or an earlier proof")
+	c.Flags().IntVar(&f.node, "node", 0, "take the receipt from the node with this `number` in the task file that --receipt names")
 	required(c, &f.output, "output", "the proof `file` to write")
 	c.Flags().StringSliceVar(&f.include, "include", nil, "the `parts` to disclose, separated by commas; needs their content")
 	f.timeout = timeoutFlag(c)
@@ -53,14 +58,11 @@ func (f *proofFlags) run(c *cobra.Command, out *output) error {
 	if err != nil {
 		return err
 	}
-	saved, err := userfile.Read(f.receipt, verify.MaxBodySize)
+	saved, err := f.loadReceipt(c.Flags().Changed("node"))
 	if err != nil {
 		return err
 	}
-	receipt, err := verify.ReadReceipt(saved)
-	if err != nil {
-		return fmt.Errorf("%s: %w", f.receipt, err)
-	}
+	receipt := saved.Receipt
 	kept, err := f.bodies.load(1)
 	if err != nil {
 		return err
@@ -83,6 +85,7 @@ func (f *proofFlags) run(c *cobra.Command, out *output) error {
 		return verdict
 	}
 	if c.Flags().Changed("include") {
+		proof.Content = saved.Content
 		if proof, err = verify.Disclose(p.Origin, proof, partNames(f.include), bodies); err != nil {
 			return err
 		}
@@ -98,20 +101,45 @@ func (f *proofFlags) run(c *cobra.Command, out *output) error {
 		out.line(simulatedWarning)
 	}
 	out.object(map[string]any{"proof": f.output, "instance": receipt.Instance, "ticket": receipt.Record.Ticket,
-		"index": result.Index, "outcome": receipt.Record.Outcome, "simulated": result.Simulated})
+		"index": result.Index, "kind": receipt.Record.Kind, "outcome": receipt.Record.Outcome, "simulated": result.Simulated})
 	return nil
+}
+
+func (f *proofFlags) loadReceipt(ofTask bool) (saved entry.TaskNode, err error) {
+	if ofTask {
+		task, err := loadTask(f.receipt)
+		if err != nil {
+			return saved, err
+		}
+		if f.node < 0 || f.node >= len(task.Nodes) {
+			return saved, fmt.Errorf("--node is %d, and %s has the nodes 0 to %d", f.node, f.receipt, len(task.Nodes)-1)
+		}
+		return task.Nodes[f.node], nil
+	}
+	data, err := userfile.Read(f.receipt, verify.MaxBodySize)
+	if err != nil {
+		return saved, err
+	}
+	if saved.Receipt, err = verify.ReadReceipt(data); err != nil {
+		return saved, fmt.Errorf("%s: %w", f.receipt, err)
+	}
+	return saved, nil
 }
 
 func partNames(typed []string) []string {
 	return strings.FieldsFunc(strings.ToLower(strings.Join(typed, ",")), func(r rune) bool { return strings.ContainsRune(",; ", r) })
 }
 
-// fetchProof asks at least once, and again while the answer may change and there is time left.
-func fetchProof(ctx context.Context, out *output, p *policy.Policy, receipt *entry.Receipt, patience time.Duration) (proof *entry.Proof, err error) {
+func fetchProof(ctx context.Context, out *output, p *policy.Policy, receipt *entry.Receipt, patience time.Duration) (*entry.Proof, error) {
+	return awaitLog(ctx, out, p, patience, func(location string) (*entry.Proof, error) { return verify.Fetch(ctx, p, location, receipt) })
+}
+
+// awaitLog asks at least once, and again while the answer may change and there is time left.
+func awaitLog[T any](ctx context.Context, out *output, p *policy.Policy, patience time.Duration, fetch func(location string) (*T, error)) (proof *T, err error) {
 	deadline := time.Now().Add(patience)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		err = readLog(out, p, func(location string) (err error) {
-			proof, err = verify.Fetch(ctx, p, location, receipt)
+			proof, err = fetch(location)
 			return err
 		})
 		pending := errors.Is(err, verify.ErrPending)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,7 +16,7 @@ import (
 	"github.com/rollcall-log/rollcall/verify"
 )
 
-var userCommands = group{"For users:", commands{clientCommand, mcpCommand, receiptsCommand, proofCommand, verifyCommand}}
+var userCommands = group{"For users:", commands{clientCommand, mcpCommand, receiptsCommand, proofCommand, verifyCommand, graphCommand}}
 
 type verifyFlags struct {
 	policyFlags
@@ -118,12 +119,8 @@ func (f *verifyFlags) check(c *cobra.Command, p *policy.Policy, turns []verify.T
 		return one(verify.Check(p, turns[0].Proof, turns[0].Bodies))
 	case offline:
 		return verify.CheckConversation(p, turns)
-	case f.log == "":
-		return nil, errors.New("--log names no URL or folder")
-	case len(p.Rulers) == 0:
-		return nil, errors.New(`the policy lists nobody under "rulings", so no revocation in a log would count; add them, or leave out --log`)
 	}
-	recent, err := verify.ReadRecent(c.Context(), p, f.log)
+	recent, err := f.readRecent(c.Context(), p)
 	if err != nil {
 		return nil, err
 	}
@@ -131,6 +128,17 @@ func (f *verifyFlags) check(c *cobra.Command, p *policy.Policy, turns []verify.T
 		return one(recent.Check(c.Context(), turns[0].Proof, turns[0].Bodies))
 	}
 	return recent.CheckConversation(c.Context(), turns)
+}
+
+// readRecent reads the log that --log names, for its rulings.
+func (f *policyFlags) readRecent(ctx context.Context, p *policy.Policy) (*verify.Recent, error) {
+	switch {
+	case f.log == "":
+		return nil, errors.New("--log names no URL or folder")
+	case len(p.Rulers) == 0:
+		return nil, errors.New(`the policy lists nobody under "rulings", so no revocation in a log would count; add them, or leave out --log`)
+	}
+	return verify.ReadRecent(ctx, p, f.log)
 }
 
 func printConversation(out *output, results []verified, turns []verify.Turn) {

@@ -1,0 +1,3 @@
+package graph
+
+func (g *Graph) Lanes() []int { return g.lanes() }

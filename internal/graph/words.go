@@ -1,0 +1,255 @@
+package graph
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/explain"
+	"github.com/rollcall-log/rollcall/policy"
+)
+
+// quote spells a name that a model or a tool chose in ASCII, so that it cannot pass for another or reorder its line.
+func quote(name string) string { return strconv.QuoteToASCII(name) }
+
+func (g *Graph) notReplayed(format string, args ...any) {
+	g.NotReplayed = append(g.NotReplayed, fmt.Sprintf(format, args...))
+}
+
+func (g *Graph) sumUp() {
+	var partial, stopped, asserted []int
+	skipped, c := map[string]bool{}, &g.Counts
+	for i, n := range g.Nodes {
+		switch n.Kind {
+		case entry.Inference:
+			c.Inferences++
+		case entry.Action:
+			c.Actions++
+		}
+		for _, call := range n.Calls {
+			c.Verdicts++
+			switch {
+			case n.Kind == entry.Action && !call.Allowed:
+				c.Denied++
+			case call.Stopped != "":
+				stopped = append(stopped, i)
+			case call.Binding == entry.Asserted:
+				asserted = append(asserted, i)
+			}
+			if call.Partial {
+				partial = append(partial, i)
+			}
+			for _, rule := range call.Skipped {
+				skipped[rule] = true
+			}
+		}
+	}
+	c.Partial, c.Stopped = len(partial), len(stopped)
+	if len(partial) > 0 {
+		rules := "No rule reads them."
+		if len(skipped) > 0 {
+			rules = "Nor were these rules: " + strings.Join(slices.Sorted(maps.Keys(skipped)), ", ") + "."
+		}
+		g.notReplayed("The file lacks the arguments of %s. Tool, count and order were replayed there, and the arguments' syntax and types were not. %s",
+			nodeList(slices.Compact(partial)), rules)
+	}
+	if len(stopped) > 0 {
+		g.notReplayed("What the kernel stopped in %s cannot be replayed. The guard attests it.", nodeList(stopped))
+	}
+	if len(asserted) > 0 {
+		g.notReplayed("The tools of %s ran outside the enclave (asserted). Only their calls were checked, and not what they did.", nodeList(asserted))
+	}
+}
+
+func nodeList(sequences []int) string {
+	const most = 12
+	if len(sequences) == 1 {
+		return fmt.Sprint("node ", sequences[0])
+	}
+	var words []string
+	for _, n := range sequences[:min(len(sequences), most)] {
+		words = append(words, strconv.Itoa(n))
+	}
+	if len(sequences) > most {
+		return fmt.Sprintf("nodes %s and %d more", strings.Join(words, ", "), len(sequences)-most)
+	}
+	return "nodes " + strings.Join(words, ", ")
+}
+
+// Facts lists what the task's file shows, apart from its nodes.
+func (g *Graph) Facts() (facts []explain.Fact) {
+	fact := func(name, format string, args ...any) {
+		facts = append(facts, explain.Fact{Name: name, Text: fmt.Sprintf(format, args...)})
+	}
+	c, first := g.Counts, g.records[0]
+	fact("Service", "%q", g.Service)
+	fact("Task", "%s, of the type %q. All %d nodes are here, and in the log", g.Task.Short(), g.Manifest.Type, len(g.Nodes))
+	fact("Catalogue", "%q (%s). %s", g.Manifest.Catalogue, g.Agents.Catalogue.Short(), g.Manifest.Notice)
+	fact("Planner", "%s", explain.Components([]entry.Component{g.Agents.Planner}))
+	fact("Steps", "inferences %d; tool calls %d, of which denied %d and stopped by the kernel %d", c.Inferences, c.Actions, c.Denied, c.Stopped)
+	fact("Verdicts", "%d agree with the manifest: replayed in full %d, in part %d", c.Verdicts, c.Verdicts-c.Partial, c.Partial)
+	fact("Time", "after %s, when the guard enrolled, and by %s", explain.Moment(first.EvidenceTime), explain.Moment(first.Witnessed))
+	seen := map[entry.Hash]bool{}
+	for i, r := range g.records {
+		if id := r.Record.Instance; !seen[id] {
+			seen[id] = true
+			fact("Guard", "from node %d, instance %s under declaration %s: release %q on %s", i, id.Short(), r.Record.Declaration.Short(), r.Release, r.Platform)
+		}
+	}
+	if !first.RulingsThrough.IsZero() {
+		fact("Revocations", "none strikes a node, in the log as of %s", explain.Moment(first.RulingsThrough))
+	}
+	return facts
+}
+
+// Caveats say what the nodes' proofs leave open. The advice says how to learn of revocations.
+func (g *Graph) Caveats(p *policy.Policy, advice string) []string {
+	notes := []string{}
+	for _, r := range g.records {
+		for _, note := range explain.Caveats(p, r, explain.Advice{Revocations: advice}) {
+			if !slices.Contains(notes, note) {
+				notes = append(notes, note)
+			}
+		}
+	}
+	return append(notes, "The graph holds what went through the guard under this task's id. It cannot show what the agent did by other routes.")
+}
+
+// A Label says in words what a node is, and how it ended. Its text needs escaping, and has no control character.
+type Label struct {
+	Title string
+	// Stamp is empty if all went well, and otherwise a word in capitals.
+	Stamp string
+	Lines []string
+}
+
+// Heading is the title with its stamp.
+func (l Label) Heading() string {
+	if l.Stamp == "" {
+		return l.Title
+	}
+	return l.Title + ": " + l.Stamp
+}
+
+var endWords = map[string]string{
+	entry.EndRequested: "as the client asked", entry.EndTimeLimit: "at its time limit",
+	entry.EndNodeLimit: "at its limit of nodes", entry.EndDrain: "because the guard shut down",
+}
+
+// Label describes the node with that sequence.
+func (g *Graph) Label(i int) Label {
+	n := g.Nodes[i]
+	var l Label
+	line := func(format string, args ...any) {
+		l.Lines = append(l.Lines, explain.Printable(fmt.Sprintf(format, args...)))
+	}
+	if n.Outcome != entry.Served {
+		l.Stamp = strings.ToUpper(n.Outcome.String())
+	}
+	switch n.Kind {
+	case entry.Manifest:
+		var tools []string
+		for _, tool := range slices.Sorted(maps.Keys(g.Manifest.Calls)) {
+			tools = append(tools, fmt.Sprintf("%s (%d)", tool, g.Manifest.Calls[tool]))
+		}
+		l.Title = "Manifest " + quote(g.Manifest.Type)
+		line("regulations: %s", explain.ListOrNothing(g.Manifest.Regulations))
+		line("may call: %s", explain.ListOrNothing(tools))
+	case entry.Inference:
+		if l.Title = "Inference"; n.Model != "" {
+			l.Title += " by " + quote(n.Model)
+		}
+		for _, call := range n.Calls {
+			line("asks for %s: %s", quote(call.Tool), call.words())
+		}
+	case entry.Action:
+		call := n.Calls[0]
+		l.Title = "Call " + quote(call.Tool)
+		line("%s", call.words())
+		if !call.Allowed {
+			l.Stamp = "DENIED"
+		} else if call.Stopped != "" {
+			l.Stamp = "STOPPED"
+		}
+	case entry.TaskEnd:
+		why, known := endWords[g.End]
+		if !known {
+			why = "for the reason " + quote(g.End)
+		}
+		l.Title = "End"
+		line("%s; commits to all %d earlier nodes", why, i)
+	}
+	for _, v := range n.Safeguards {
+		line("safeguard %s on the %s: %s", quote(v.Safeguard), v.On, v.Result)
+	}
+	if i > 0 && n.Instance != g.Nodes[i-1].Instance {
+		line("recorded by instance %s", n.Instance.Short())
+	}
+	return l
+}
+
+func (c Call) words() string {
+	words := explain.Call(c.Call)
+	if c.Reason != "" {
+		words = "denied, since " + c.Reason
+	}
+	if c.Partial {
+		words += " [replayed in part, without its arguments]"
+	}
+	return words
+}
+
+func (n Node) partial() bool {
+	return slices.ContainsFunc(n.Calls, func(c Call) bool { return c.Partial })
+}
+
+// caption heads a picture, which may travel without its file.
+func (g *Graph) caption() []string {
+	lines := []string{
+		fmt.Sprintf("Task %s of %s", g.Task.Short(), quote(g.Service)),
+		fmt.Sprintf("Nodes %d. Tool calls %d, denied %d, stopped %d. Verdicts replayed in full: %d of %d.",
+			len(g.Nodes), g.Counts.Actions, g.Counts.Denied, g.Counts.Stopped, g.Counts.Verdicts-g.Counts.Partial, g.Counts.Verdicts),
+		`A picture proves nothing: check the task's file with "rollcall graph".`,
+	}
+	if g.Simulated {
+		lines = append(lines, explain.Simulated)
+	}
+	return lines
+}
+
+// wrap breaks text into lines of at most width columns, inside a word only if it must.
+func wrap(text string, width int) (lines []string) {
+	var line []rune
+	used, space := 0, -1
+	for _, r := range text {
+		if r == ' ' {
+			space = len(line)
+		}
+		if line, used = append(line, r), used+columns(r); used <= width {
+			continue
+		}
+		end, next := space, space+1
+		if space < len(line)/3 {
+			end, next = len(line)-1, len(line)-1
+		}
+		lines, line, used, space = append(lines, string(line[:end])), line[next:], 0, -1
+		for _, r := range line {
+			used += columns(r)
+		}
+	}
+	if len(line) > 0 {
+		lines = append(lines, string(line))
+	}
+	return lines
+}
+
+// columns errs on the wide side: from Hangul on, a fixed-width font may take two.
+func columns(r rune) int {
+	if r >= 0x1100 {
+		return 2
+	}
+	return 1
+}
