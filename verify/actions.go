@@ -152,12 +152,12 @@ func matchesAction(r *entry.Receipt, id string, asked *rpcRequest, result jsonte
 		return err
 	}
 	var whole struct {
-		Attested attestedResult `json:",inline"`
-		Meta     jsontext.Value `json:"_meta"`
-		Type     string         `json:"resultType"`
+		attestedResult
+		Meta jsontext.Value `json:"_meta"`
+		Type string         `json:"resultType"`
 	}
 	if strictjson.Unmarshal(result, &whole, strictjson.RejectUnknownMembers(true)) == nil && (whole.Type == "" || whole.Type == "complete") {
-		body, err := strictjson.Marshal(whole.Attested, jsontext.PreserveRawStrings(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true))
+		body, err := strictjson.Marshal(whole.attestedResult, jsontext.PreserveRawStrings(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true))
 		if err == nil && attested.Matches(body) {
 			return nil
 		}

@@ -67,16 +67,16 @@ func receiptOfResult(text []byte) (encoded string, ok bool) {
 		Meta map[string]any `json:"_meta"`
 	}
 	var message struct {
-		Bare   result `json:",inline"`
+		result
 		Result result `json:"result"`
 	}
 	if json.Unmarshal(text, &message) != nil {
 		return "", false
 	}
-	if message.Bare.Meta == nil {
-		message.Bare = message.Result
+	if message.Meta == nil {
+		message.result = message.Result
 	}
-	encoded, ok = message.Bare.Meta[entry.ReceiptKey].(string)
+	encoded, ok = message.Meta[entry.ReceiptKey].(string)
 	return encoded, ok
 }
 

@@ -78,7 +78,7 @@ type Node struct {
 
 // A Call is a recorded verdict that agrees with its replay.
 type Call struct {
-	entry.Call `json:",inline"`
+	entry.Call
 	// Reason puts a denial in words.
 	Reason string `json:"reason,omitempty"`
 	// Partial means that the verdict turns on withheld arguments. Skipped then names the rules that read them.

@@ -144,7 +144,7 @@ func (c *canvas) legend(corner point) (height int) {
 		words   string
 	}{
 		{entry.Manifest, false, "manifest"}, {entry.Inference, false, "inference"}, {entry.Action, false, "tool call"},
-		{entry.TaskEnd, false, "end"}, {entry.Action, true, "not served as asked"},
+		{entry.TaskEnd, false, "end"}, {entry.Action, true, "denied, failed or flagged"},
 	} {
 		c.mark(at, key.kind, key.stamped)
 		c.text(point{at.x + 2*markRadius, at.y + 4}, key.words, false)
