@@ -11,13 +11,13 @@ mentions:
 tools:
   fetch:
     arguments: {url: string}
-    grant: {syscalls: [network], connect: [443], read: [/etc/ssl, /etc/resolv.conf, /etc/hosts], time: 20s}
+    grant: {syscalls: ['@network'], connect: [443], read: [/etc/ssl, /etc/resolv.conf, /etc/hosts], time: 20s}
   read_file:
     arguments: {path: string}
     grant: {read: [/srv/office], time: 10s}
   write_file:
     arguments: {path: string, content: string}
-    grant: {write: [/srv/office], time: 10s}
+    grant: {syscalls: ['@write'], write: [/srv/office], time: 10s}
   find_customer:
     arguments: {id: string, fields: list of strings}
   send_mail:
@@ -91,7 +91,7 @@ regulations:
       - id: offline
         cites: AI Act Article 15(5), cybersecurity
         text: No local tool has the network, so that text hidden in an application cannot call out.
-        confine: {connect: []}
+        confine: {syscalls: ['@write'], connect: []}
 
 tasks:
   screen-applications:

@@ -8,6 +8,7 @@
 package catalogue
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -84,6 +85,8 @@ type Rule struct {
 	AtMost int `json:"at_most,omitzero"`
 	// Require is a CEL expression that must be true.
 	Require string `json:"require,omitempty"`
+	// Confines names the parts of the tools' grants that the rule narrows. A manifest's grants show the result.
+	Confines []string `json:"confines,omitempty"`
 
 	confine  *confinement
 	programs map[string]*program // Require, by tool
@@ -114,12 +117,13 @@ func Parse(name string, data []byte) (*Catalogue, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if len(text) > MaxSize {
+	// Reading Bytes again must give the same digest, even if two editors each added a mark.
+	if text = bytes.TrimLeft(text, "\ufeff"); len(text) > MaxSize {
 		return nil, fmt.Errorf("%s is over the limit of %d bytes as UTF-8", name, MaxSize)
 	}
 	top, err := yamlfile.Parse(name, text, "name", "notice", "mentions", "tools", "regulations", "tasks", "default_task")
 	if err != nil {
-		return nil, err
+		return nil, withQuotingHint(err, text)
 	}
 	c := &Catalogue{text: slices.Clone(text), digest: sha256.Sum256(text)}
 	if err := c.read(top); err != nil {

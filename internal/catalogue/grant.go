@@ -10,9 +10,10 @@ import (
 
 // A Grant is what a local tool's process gets. Its lists are sorted.
 type Grant struct {
-	// Syscalls names system calls, or groups of them, beyond those that every process gets.
+	// Syscalls names system calls, or sets such as @network, beyond those that every tool gets. The executor
+	// expands and vets them, so that a manifest does not depend on a release's tables.
 	Syscalls []string `json:"syscalls,omitempty"`
-	// Read, Write and Execute list absolute paths, each with all that is beneath it.
+	// Read, Write and Execute list absolute paths, each with all that is beneath it. All may be read.
 	Read    []string `json:"read,omitempty"`
 	Write   []string `json:"write,omitempty"`
 	Execute []string `json:"execute,omitempty"`
@@ -24,7 +25,7 @@ type Grant struct {
 
 const (
 	defaultTime      = 30 * time.Second
-	defaultMemoryMiB = 1024
+	defaultMemoryMiB = 512
 )
 
 var grantKeys = []string{"syscalls", "read", "write", "execute", "connect", "time", "memory_mib"}
@@ -67,7 +68,7 @@ func readConfinement(v yamlfile.Value) *confinement {
 	if !v.Present() {
 		return nil
 	}
-	c := &confinement{readGrant(v), v.Names()}
+	c := &confinement{readGrant(v), sortedSet(v.Names())}
 	for _, key := range c.keys {
 		if !v.Get(key).Present() {
 			v.Get(key).Fail("is empty; give it a value, or [] for none")
@@ -83,7 +84,9 @@ func (c *confinement) apply(g Grant) Grant {
 		case "syscalls":
 			g.Syscalls = common(g.Syscalls, c.ceiling.Syscalls)
 		case "read":
-			g.Read = commonPaths(g.Read, c.ceiling.Read)
+			// What may be written or executed may be read.
+			readable := slices.Concat(c.ceiling.Read, c.ceiling.Write, c.ceiling.Execute)
+			g.Read, g.Write, g.Execute = commonPaths(g.Read, readable), commonPaths(g.Write, readable), commonPaths(g.Execute, readable)
 		case "write":
 			g.Write = commonPaths(g.Write, c.ceiling.Write)
 		case "execute":
@@ -103,6 +106,7 @@ func common[T comparable](a, b []T) []T {
 	return slices.DeleteFunc(slices.Clone(a), func(item T) bool { return !slices.Contains(b, item) })
 }
 
+// commonPaths returns what is beneath both one of a and one of b.
 func commonPaths(a, b []string) (both []string) {
 	for _, x := range a {
 		for _, y := range b {

@@ -76,7 +76,15 @@ func trimPunctuation(word string) string {
 	return word
 }
 
-func findAddresses(prompt string) []string { return findWords(prompt, ",;:", mailAddress) }
+func findAddresses(prompt string) []string {
+	return findWords(prompt, ",;", func(word string) (string, error) {
+		// This drops "mailto:" or "Cc:", and leaves no address of a URL with a user name.
+		if _, rest, labelled := strings.Cut(word, ":"); labelled {
+			word = rest
+		}
+		return mailAddress(word)
+	})
+}
 
 func findURLs(prompt string) []string { return findWords(prompt, "", cleanURL) }
 

@@ -1,6 +1,7 @@
 package catalogue
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -20,6 +21,16 @@ const (
 
 // A name fits a verdict in a record, and means the same to every reader.
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$`)
+
+// unquoted matches a set of system calls or a negation, whose first character YAML reserves.
+var unquoted = regexp.MustCompile(`(?m)^[^#\n]*?(?:[\s\[,](@(?:write|spawn|network))\b|require: +(!))`)
+
+func withQuotingHint(err error, text []byte) error {
+	if match := unquoted.FindSubmatch(text); match != nil && strings.Contains(err.Error(), "not valid YAML") {
+		return fmt.Errorf("%w; if a value starts with %s%s, put it in quotes", err, match[1], match[2])
+	}
+	return err
+}
 
 // A reader turns YAML into a catalogue. The document keeps the first error.
 type reader struct {
@@ -139,10 +150,26 @@ func (r *reader) rule(v yamlfile.Value, regulation string, tools []string) *Rule
 	if r.bindings += max(len(rule.Tools), 1); r.bindings > maxBindings {
 		v.Fail(`takes the catalogue over %d pairs of a rule and a tool; name fewer under "tools"`, maxBindings)
 	}
+	if rule.confine != nil {
+		rule.Confines = rule.confine.keys
+		r.checkSyscalls(v.Get("confine").Get("syscalls"), rule)
+	}
 	if rule.Require != "" {
 		rule.programs = r.programs(v.Get("require"), rule)
 	}
 	return rule
+}
+
+// checkSyscalls refuses a ceiling that would seem to keep one call of a set, and would take the whole set away.
+func (r *reader) checkSyscalls(v yamlfile.Value, rule *Rule) {
+	for _, name := range rule.confine.ceiling.Syscalls {
+		granted := func(t *Tool) bool {
+			return slices.Contains(rule.Tools, t.Name) && slices.Contains(t.Grant.Syscalls, name)
+		}
+		if !slices.ContainsFunc(r.Tools, granted) {
+			v.Fail("keeps %+q, which none of the rule's tools is granted by that name; spell it as their grants do", name)
+		}
+	}
 }
 
 func (r *reader) programs(v yamlfile.Value, rule *Rule) map[string]*program {

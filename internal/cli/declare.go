@@ -19,7 +19,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
-var providerCommands = group{"For providers:", commands{manifestCommand, declareCommand, importCommand, collateralCommand}}
+var providerCommands = group{"For providers:", commands{manifestCommand, catalogueCommand, declareCommand, importCommand, collateralCommand}}
 
 func declareCommand(out *output) *cobra.Command {
 	var configFile, keyFile, address string
