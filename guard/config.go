@@ -38,6 +38,7 @@ type Config struct {
 	Collateral string
 
 	operation
+	path  string
 	files files
 	named namedFiles
 	// bundled, if set, stands in for the Collateral folder.
@@ -59,6 +60,8 @@ type Config struct {
 	proxy            proxy.Config
 	classifierRemote safeguard.Remote
 	gpuHelper        string
+	// agent is nil if the guard runs no tasks.
+	agent *agentConfig
 }
 
 // files has the paths of what a configuration names.
@@ -79,7 +82,7 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 		"model", "safeguards", "window", "longest_request", "answer_interval", "lifetime", "strict",
 		"hide_configuration", "max_request_bytes", "max_response_bytes", "receipt_retention", "max_receipts",
 		"collateral", "gpu_helper", "wait_for_approval", "apis", "streaming", "hold_back", "span", "unchecked",
-		"max_open_requests", "evaluations", "monitoring"}, upstreamKeys, operationKeys)...)
+		"max_open_requests", "evaluations", "monitoring", "agent"}, upstreamKeys, operationKeys)...)
 	if err != nil {
 		return nil, err
 	}
@@ -89,6 +92,7 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 		TEE:        doc.Need("tee").OneOf("simulated", "nitro", "sev-snp", "tdx"),
 		Collateral: doc.Get("collateral").Path(),
 		files:      files{doc.Need("log_policy").Path(), doc.Need("enrolment_key").Path(), doc.Need("declaration").Path()},
+		path:       path,
 		named:      named,
 		gpuHelper:  doc.Get("gpu_helper").Text(),
 		declaration: entry.Declaration{
@@ -119,6 +123,9 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 	c.loadEvaluations(doc.Get("evaluations"))
 	if doc.Has("monitoring") {
 		c.loadMonitoring(doc.Need("monitoring"))
+	}
+	if doc.Has("agent") {
+		c.loadAgent(doc.Need("agent"))
 	}
 	if helper := doc.Get("gpu_helper"); helper.Present() && !helperName.MatchString(c.gpuHelper) {
 		helper.Fail("must be the bare name of a program in the enclave's helper folder: lowercase letters, digits, - and _")

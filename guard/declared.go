@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -79,6 +80,7 @@ func (c *Config) effective() ([]byte, error) {
 		SafeguardModels map[string]declaredModel `json:"safeguard_models,omitempty"`
 		Classifier      safeguard.Remote         `json:"classifier,omitzero"`
 		ClassifierModel declaredModel            `json:"classifier_model,omitzero"`
+		Agent           *declaredAgent           `json:"agent,omitzero"`
 	}{Config: c.proxy, GPUHelper: c.gpuHelper, Classifier: c.classifierRemote,
 		Models: map[string]declaredModel{}, SafeguardModels: map[string]declaredModel{}}
 	add := func(to map[string]declaredModel, name string, m *model) {
@@ -94,6 +96,9 @@ func (c *Config) effective() ([]byte, error) {
 	}
 	if m := c.classifier.model; m != nil {
 		e.ClassifierModel = m.declared
+	}
+	if c.agent != nil {
+		e.Agent = &c.agent.declared
 	}
 	data, err := json.Marshal(e)
 	if err != nil {
@@ -164,7 +169,8 @@ func (c *Config) Matches(d *Declared) error {
 			return bytes.Equal(statement.MarshalEvaluation(&a), statement.MarshalEvaluation(&b))
 		})},
 		{"monitoring", bytes.Equal(planFile(ours.Plan), planFile(theirs.Plan))},
-		{"safeguards, apis, streaming, a model's aliases, files or server, gpu_helper, or a size or receipt limit", theirs.Declares(config, d.salt)},
+		{"agent, or its catalogue or planner", reflect.DeepEqual(ours.Agents, theirs.Agents)},
+		{"safeguards, apis, streaming, a model's aliases, files or server, gpu_helper, an agent's tools or limits, or a size or receipt limit", theirs.Declares(config, d.salt)},
 	} {
 		if !field.same {
 			return fmt.Errorf(`the configuration differs from declaration %s in %s; undo the change, or run "rollcall declare" again`,

@@ -74,7 +74,8 @@ type Guard struct {
 	draining atomic.Bool
 }
 
-// New returns a guard that will enrol under d. It fails unless config matches d.
+// New returns a guard that will enrol under d. It fails unless config matches d, and if it has local tools that this
+// kernel cannot confine; see [Init].
 func New(config *Config, d *Declared, env Environment) (*Guard, error) {
 	if err := config.Matches(d); err != nil {
 		return nil, err
@@ -93,13 +94,13 @@ func New(config *Config, d *Declared, env Environment) (*Guard, error) {
 	g := &Guard{config: config, env: env, window: declaration.Window, roll: r, metrics: m,
 		link: &link{roll: r, declaration: d.Entry.ID, client: rollcallv1.NewIngestServiceClient(env.Ingest), warner: &warner{logger: env.Logger},
 			changed: func() {}, queue: map[uint64][]byte{}, queued: make(chan struct{}, 1)}}
-	if g.handler, err = config.newHandler(declaration, env, tickets{r, m}, env.Logger); err != nil {
-		return nil, err
-	}
 	if config.tls != nil {
 		if g.identity, err = newIdentity(config.tls, d.Entry.ID, env); err != nil {
 			return nil, fmt.Errorf("make a TLS key: %w", err)
 		}
+	}
+	if g.handler, err = config.newHandler(declaration, env, tickets{r, m}); err != nil {
+		return nil, err
 	}
 	if config.spool != "" {
 		w := &warner{logger: env.Logger}
@@ -141,8 +142,10 @@ type tickets struct {
 	metrics *metrics
 }
 
-func (t tickets) Admit() (proxy.Ticket, error) {
-	ticket, err := t.Roll.Admit()
+func (t tickets) Admit() (proxy.Ticket, error) { return t.AdmitAs(entry.Inference) }
+
+func (t tickets) AdmitAs(kind entry.Kind) (*roll.Ticket, error) {
+	ticket, err := t.Roll.AdmitAs(kind)
 	if err != nil {
 		t.metrics.refusals.WithLabelValues(refusalLabels[err]).Inc()
 		return nil, err
@@ -160,6 +163,7 @@ func (g *Guard) Ready() <-chan struct{} { return g.roll.Ready() }
 func (g *Guard) Serve(ctx context.Context, l net.Listener) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	defer g.handler.close()
 	public, serveErr := g.publicServer(), make(chan error, 2)
 	if g.env.Admin != nil {
 		admin := g.adminServer()

@@ -3,7 +3,6 @@ package guard
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"maps"
 	"net"
 	"net/http"
@@ -12,8 +11,10 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/guard/internal/agent"
 	"github.com/rollcall-log/rollcall/guard/internal/proxy"
 	"github.com/rollcall-log/rollcall/internal/safeguard"
+	"github.com/rollcall-log/rollcall/internal/sandbox"
 )
 
 // A handler is the guard's public side.
@@ -21,11 +22,26 @@ type handler struct {
 	http.Handler
 	// models must be started before the guard enrols.
 	models *modelSet
+	// tasks is nil without agents, and executor without local tools.
+	tasks    *agent.Monitor
+	executor *sandbox.Executor
 }
 
-func (c *Config) newHandler(d *entry.Declaration, env Environment, r proxy.Roll, logger *slog.Logger) (*handler, error) {
+// close stops the tools that still run.
+func (h *handler) close() {
+	if h.executor != nil {
+		h.executor.Close()
+	}
+}
+
+func (c *Config) newHandler(d *entry.Declaration, env Environment, r tickets) (_ *handler, err error) {
 	h := &handler{models: newModelSet(c.allModels()...)}
-	o := proxy.Options{Config: c.proxy, Declaration: d, MaxOpenRequests: c.maxOpenRequests, Roll: r, Logger: logger,
+	defer func() {
+		if err != nil {
+			h.close()
+		}
+	}()
+	o := proxy.Options{Config: c.proxy, Declaration: d, MaxOpenRequests: c.maxOpenRequests, Roll: r, Logger: env.Logger,
 		Upstreams: map[string]proxy.Upstream{}, Endpoints: map[string]safeguard.Endpoint{}}
 	asserted := h.endpoint(env, c.upstream)
 	for _, m := range c.models {
@@ -39,21 +55,29 @@ func (c *Config) newHandler(d *entry.Declaration, env Environment, r proxy.Roll,
 	for name, s := range c.safeguards {
 		o.Endpoints[name] = h.endpoint(env, s)
 	}
-	var err error
 	if d.Plan != nil {
 		if o.Classifier, err = safeguard.NewClassifier(d.Plan, c.classifierRemote, h.endpoint(env, c.classifier)); err != nil {
 			return nil, err
 		}
 	}
+	if c.agent != nil {
+		if h.tasks, err = c.newMonitor(h, d, env, r); err != nil {
+			return nil, err
+		}
+	}
+	o.Tasks = h.tasks
 	h.Handler, err = proxy.New(o)
 	return h, err
 }
 
-// allModels returns those that serve users, back a safeguard or answer the monitoring plan.
+// allModels returns those that serve users, back a safeguard, answer the monitoring plan or plan tasks.
 func (c *Config) allModels() []*model {
 	all := slices.Clone(c.models)
 	for _, name := range slices.Sorted(maps.Keys(c.safeguards)) {
 		all = append(all, c.safeguards[name].model)
+	}
+	if c.agent != nil {
+		all = append(all, c.agent.planner.model)
 	}
 	return slices.DeleteFunc(append(all, c.classifier.model), func(m *model) bool { return m == nil })
 }

@@ -62,6 +62,9 @@ func (m *metrics) watch(g *Guard) {
 	gauge("open_tickets", "Tickets that have not ended.", func() float64 { return float64(g.roll.Status().Open) })
 	gauge("unverified_entries", "Signed entries that are not verified under a head.", func() float64 { return float64(g.roll.Status().Unverified) })
 	gauge("log_connected", "1 if a stream to the log's ingest service is open.", func() float64 { return truth[g.link.connected.Load()] })
+	if tasks := g.handler.tasks; tasks != nil {
+		gauge("open_tasks", "Agents' tasks that have not ended.", func() float64 { return float64(tasks.Open()) })
+	}
 	if g.spooler != nil {
 		gauge("unspooled_batches", "Unverified batches that the spool has not taken.", func() float64 { return float64(len(g.spooler.unspooled())) })
 	}

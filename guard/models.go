@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,12 +40,12 @@ func (c *Config) loadModel(v yamlfile.Value, otherKeys ...string) *model {
 	v.Keys(slices.Concat([]string{"name", "files", "manifest", "server"}, otherKeys)...)
 	m := &model{
 		component: entry.Component{Name: name(v.Need("name")), Binding: entry.Asserted},
-		// The host writes a bundle, and could call real hardware simulated to get a program run there as root.
-		confined: c.TEE != "simulated" || c.named.bundled,
+		confined:  c.confined(),
 	}
 	if v.Has("server") {
 		m.component.Binding = entry.Measured
-		m.loadLauncher(v.Need("server"))
+		m.launcher = loadHelper(v.Need("server"), "launcher", "./llama-cpp", m.confined)
+		m.declared.Server = filepath.Base(m.launcher)
 	}
 	if v.Has("server") || v.Has("files") {
 		files := v.Need("files")
@@ -72,16 +73,30 @@ func (c *Config) loadModel(v yamlfile.Value, otherKeys ...string) *model {
 	return m
 }
 
-func (m *model) loadLauncher(v yamlfile.Value) {
-	m.launcher, m.declared.Server = v.Text(), filepath.Base(v.Text())
-	switch {
-	case helperName.MatchString(m.launcher):
-	case m.confined || !strings.Contains(m.launcher, "/"):
-		v.Fail(`must be the bare name of a launcher in the enclave's helper folder: lowercase letters, digits, - and _. ` +
-			`A path, such as ./llama-cpp, works only with "tee: simulated" and without a bundle`)
-	default:
-		var err error
-		m.launcher, err = filepath.Abs(v.Path())
-		v.Check(err)
+// confined reports whether the guard may start only programs of its image. The host writes a bundle, and could call real
+// hardware simulated to get a program run there as root.
+func (c *Config) confined() bool { return c.TEE != "simulated" || c.named.bundled }
+
+// loadHelper reads a name in the helper folder or, unless confined, a path, which it makes absolute.
+func loadHelper(v yamlfile.Value, what, example string, confined bool) string {
+	if helperName.MatchString(v.Text()) {
+		return v.Text()
 	}
+	if confined || !strings.Contains(v.Text(), "/") {
+		v.Fail(`must be the bare name of a %s in the enclave's helper folder: lowercase letters, digits, - and _. `+
+			`A path, such as %s, works only with "tee: simulated" and without a bundle`, what, example)
+	}
+	path, err := filepath.Abs(v.Path())
+	v.Check(err)
+	return path
+}
+
+// helperPath returns the absolute path of what [loadHelper] read.
+func helperPath(folder, helper string) (string, error) {
+	if filepath.IsAbs(helper) {
+		return helper, nil
+	} else if folder == "" {
+		return "", fmt.Errorf("the guard was given no helper folder in which to find %q", helper)
+	}
+	return filepath.Abs(filepath.Join(folder, helper))
 }

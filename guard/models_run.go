@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 
@@ -114,17 +113,12 @@ func (m *modelMember) check(ctx context.Context, logger *slog.Logger) (err error
 }
 
 func (m *modelMember) launch(ctx context.Context, helperFolder string, user int, logger *slog.Logger) (err error) {
-	config := modelserver.Config{Launcher: m.launcher, Name: m.component.Name}
+	config := modelserver.Config{Name: m.component.Name}
 	if m.confined {
 		config.User = user
 	}
-	if !filepath.IsAbs(m.launcher) {
-		if helperFolder == "" {
-			return fmt.Errorf("the guard was given no helper folder in which to find %q", m.launcher)
-		}
-		if config.Launcher, err = filepath.Abs(filepath.Join(helperFolder, m.launcher)); err != nil {
-			return err
-		}
+	if config.Launcher, err = helperPath(helperFolder, m.launcher); err != nil {
+		return err
 	}
 	logger.Info("starting a measured model", "model", m.component.Name, "digest", m.component.Digest, "server", m.declared.Server)
 	return m.server.Start(ctx, config)

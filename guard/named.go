@@ -14,6 +14,8 @@ import (
 type namedFiles struct {
 	contents map[string][]byte
 	bundled  bool
+	// paths are those that were opened.
+	paths []string
 }
 
 func (f *namedFiles) read(v yamlfile.Value, limit int) ([]byte, error) {
@@ -30,7 +32,7 @@ func (f *namedFiles) read(v yamlfile.Value, limit int) ([]byte, error) {
 	}
 	data, err := userfile.Read(v.Path(), limit)
 	if err == nil {
-		f.contents[v.Text()] = data
+		f.contents[v.Text()], f.paths = data, append(f.paths, v.Path())
 	}
 	return data, err
 }

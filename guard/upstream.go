@@ -1,7 +1,9 @@
 package guard
 
 import (
+	"cmp"
 	"maps"
+	"net"
 	"net/url"
 	"slices"
 
@@ -22,6 +24,14 @@ type server struct {
 	model    *model
 	url      *url.URL
 	via, key string
+}
+
+// dialled returns the address that the guard connects to, or "" if it has none.
+func (s server) dialled() string {
+	if s.via != "" || s.url == nil {
+		return s.via
+	}
+	return net.JoinHostPort(s.url.Hostname(), cmp.Or(s.url.Port(), map[string]string{"http": "80", "https": "443"}[s.url.Scheme]))
 }
 
 // loadModels reads the models that serve users, and the upstream of those that are asserted.

@@ -32,6 +32,13 @@ type Turn struct {
 	Text string `json:"content"`
 }
 
+// UserContent returns what there is to check in a prompt that is only text.
+func UserContent(text string) Content {
+	var set textSet
+	set.add("", text)
+	return Content{Texts: set.list, Turns: []Turn{{RoleUser, text}}}
+}
+
 // Rest returns, in ascending order, the texts that are neither in a turn nor the APIs' own words: reasoning, tool
 // descriptions, unknown fields. It is for safeguards that read a conversation and not a set of texts.
 func (c Content) Rest() []string {

@@ -110,6 +110,13 @@ func (s server) post(ctx context.Context, to *url.URL, body []byte) (status int,
 	return resp.StatusCode, answer, err
 }
 
+// Asker returns a function that has a model answer a prompt under the given instructions.
+func Asker(r Remote, e Endpoint, maxTokens int) func(ctx context.Context, instructions, prompt string) (string, error) {
+	return func(ctx context.Context, instructions, prompt string) (string, error) {
+		return server{r, e}.complete(ctx, []chat.Turn{{Role: chat.RoleSystem, Text: instructions}, {Role: chat.RoleUser, Text: prompt}}, maxTokens)
+	}
+}
+
 // complete asks a model for a short answer over chat completions.
 func (s server) complete(ctx context.Context, turns []chat.Turn, maxTokens int) (string, error) {
 	messages := make([]object, len(turns))

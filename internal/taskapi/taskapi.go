@@ -19,6 +19,14 @@ const (
 	ReceiptKey = "rollcall/receipt"
 )
 
+// The codes of the gateway's JSON-RPC errors, outside the range that JSON-RPC and MCP reserve. Neither has a ticket.
+const (
+	// CodeNoTask answers a request for the tools of a task that is unknown or has ended.
+	CodeNoTask = 404
+	// CodeNotAdmitted means that a call did not run, and may be sent again.
+	CodeNotAdmitted = 503
+)
+
 // Start is the body of a request that starts a task.
 type Start struct {
 	Prompt string `json:"prompt"`

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/guard/internal/agent"
 	"github.com/rollcall-log/rollcall/internal/chat"
 )
 
@@ -20,9 +21,14 @@ type exchange struct {
 	*proxy
 	api    *chat.API
 	ticket Ticket
+	// node is the ticket, if that was taken in a task's name.
+	node   *agent.Node
 	meta   []byte
 	body   []byte
 	header http.Header // the client's
+	// layout is that of the prompt part, and screening decides the response.
+	layout    string
+	screening func(context.Context) *response
 
 	// Set by parse.
 	request   *chat.Request
@@ -86,8 +92,11 @@ func (x *exchange) record(client context.Context) (resp *response, receipt *entr
 	if x.released != nil || (x.stream && resp.outcome == entry.Blocked) {
 		resp.after(x.api, x.released)
 	}
+	if resp.task != nil {
+		x.node.Start(resp.task.id, resp.task.manifest)
+	}
 	found := x.findings.snapshot()
-	if parts, err = x.parts(resp.in(x.api), found.details); err == nil {
+	if parts, err = x.parts(resp.in(x.api), found); err == nil {
 		x.monitor(found, resp.outcome, end.Add(-margin/2))
 		outcome = resp.outcome
 	}
@@ -99,6 +108,9 @@ func (x *exchange) settle(client context.Context, deadline time.Time) *response 
 	ctx, cancel := context.WithDeadline(client, deadline)
 	defer cancel()
 
+	if resp := x.outsideTask(); resp != nil {
+		return resp
+	}
 	if x.malformed != nil {
 		return x.malformed
 	}
@@ -108,7 +120,7 @@ func (x *exchange) settle(client context.Context, deadline time.Time) *response 
 
 	// A match against a long text cannot be interrupted, so screening runs aside and may be left behind.
 	screened := make(chan *response, 1)
-	go func() { screened <- x.recovering(func() *response { return x.screen(ctx) }) }()
+	go func() { screened <- x.recovering(func() *response { return x.screening(ctx) }) }()
 	resp := x.await(ctx, screened)
 	if resp != nil && resp.outcome == entry.Blocked { // hanging up must not keep a block out of the counts
 		return resp
@@ -167,22 +179,30 @@ func (x *exchange) recovering(step func() *response) (resp *response) {
 	return step()
 }
 
-func (x *exchange) parts(resp *response, d entry.Details) ([]entry.Part, error) {
+func (x *exchange) parts(resp *response, f found) ([]entry.Part, error) {
+	d := f.details
 	d.Model = shorten(x.model)
+	parts, contentPart := x.nodeParts(resp, f, &d), entry.NewPart
+	if x.node != nil {
+		contentPart = x.node.Part
+	}
 	details, err := d.Marshal()
 	if err != nil {
 		return nil, err
 	}
-	parts := []entry.Part{
+	parts = append(parts,
 		entry.NewPart(entry.PartRequest, x.meta, x.body),
 		entry.NewPart(entry.PartResponse, entry.ResponseMeta{Status: uint16(resp.status), Stream: resp.isStream()}.Marshal(), resp.body),
 		entry.NewPart(entry.PartDetails, details, nil),
-	}
-	if x.prompt != nil {
-		parts = append(parts, entry.NewPart(entry.PartPrompt, []byte(x.api.Layout), x.prompt))
+	)
+	// Each of a model's prompts repeats those before it, so a task's file has only the task's own.
+	if resp.task != nil {
+		parts = append(parts, contentPart(entry.PartPrompt, []byte(x.layout), x.prompt))
+	} else if x.prompt != nil {
+		parts = append(parts, entry.NewPart(entry.PartPrompt, []byte(x.layout), x.prompt))
 	}
 	if resp.reply != nil {
-		parts = append(parts, entry.NewPart(entry.PartReply, []byte(x.api.Layout), resp.reply))
+		parts = append(parts, contentPart(entry.PartReply, []byte(x.layout), resp.reply))
 	}
 	return parts, nil
 }

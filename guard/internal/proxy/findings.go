@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/guard/internal/agent"
 	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/safeguard"
 )
@@ -14,6 +15,9 @@ type found struct {
 	details entry.Details
 	// prompt and reply are nil until they have been read.
 	prompt, reply *chat.Content
+	// judgement is set if the reply calls tools inside a task, and arguments are then those of the calls.
+	judgement *agent.Judgement
+	arguments []byte
 }
 
 // findings lets a ticket end while its screening still runs.

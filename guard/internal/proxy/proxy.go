@@ -16,8 +16,10 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/guard/internal/agent"
 	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/safeguard"
+	"github.com/rollcall-log/rollcall/internal/taskapi"
 )
 
 const (
@@ -61,6 +63,8 @@ type Options struct {
 	Classifier      *safeguard.Classifier
 	MaxOpenRequests int
 	Roll            Roll
+	// Tasks is nil if the guard runs none.
+	Tasks *agent.Monitor
 	// Logger may be nil. It is given no text of a prompt or a reply.
 	Logger *slog.Logger
 }
@@ -69,6 +73,7 @@ type proxy struct {
 	config     Config
 	declared   *entry.Declaration
 	roll       Roll
+	tasks      *agent.Monitor
 	models     *models
 	safeguards []namedSafeguard
 	classifier *safeguard.Classifier
@@ -100,6 +105,7 @@ func New(o Options) (http.Handler, error) {
 		config:     o.Config,
 		declared:   o.Declaration,
 		roll:       o.Roll,
+		tasks:      o.Tasks,
 		models:     models,
 		safeguards: safeguards,
 		classifier: o.Classifier,
@@ -125,6 +131,8 @@ func (p *proxy) route(w http.ResponseWriter, r *http.Request) *response {
 	switch {
 	case len(target(r)) > maxTargetBytes:
 		return refusal(http.StatusRequestURITooLong, "target_too_long", "The path and query are over the limit of %d bytes.", maxTargetBytes)
+	case path == taskapi.Path || strings.HasPrefix(path, taskapi.Path+"/"):
+		return p.routeTask(w, r, strings.TrimPrefix(path, taskapi.Path))
 	case api != nil && slices.Contains(p.config.APIs, api.Name):
 		method = http.MethodPost
 	case path != modelsPath && !strings.HasPrefix(path, receiptsPrefix):
@@ -136,7 +144,7 @@ func (p *proxy) route(w http.ResponseWriter, r *http.Request) *response {
 	}
 	switch {
 	case r.Method != method:
-		return refusal(http.StatusMethodNotAllowed, "method_not_allowed", "Use %s for this path.", method).with("Allow", method)
+		return wrongMethod(method)
 	case api != nil:
 		return p.serveAPI(w, r, api)
 	case path == modelsPath:
@@ -148,6 +156,10 @@ func (p *proxy) route(w http.ResponseWriter, r *http.Request) *response {
 			p.receipts.capacity, p.receipts.lifetime)
 	}
 	return &response{status: http.StatusOK, contentType: typeText, body: []byte(receipt)}
+}
+
+func wrongMethod(method string) *response {
+	return refusal(http.StatusMethodNotAllowed, "method_not_allowed", "Use %s for this path.", method).with("Allow", method)
 }
 
 // target returns the path and query as they were sent.

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -11,13 +12,14 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/chat"
+	"github.com/rollcall-log/rollcall/internal/taskapi"
 )
 
 const maxNonceBytes = 255
 
-// serveAPI reads the whole request before it takes a ticket, so that slow senders cannot fill the window. It returns
-// the refusal of a request that gets no ticket.
-func (p *proxy) serveAPI(w http.ResponseWriter, r *http.Request, api *chat.API) *response {
+// receive reads the whole request before serve can take a ticket, so that slow senders cannot fill the window. Both
+// return the refusal of a request that gets no ticket.
+func (p *proxy) receive(w http.ResponseWriter, r *http.Request, serve func(meta, body []byte) *response) *response {
 	meta, refused := requestMeta(r)
 	if refused != nil {
 		return refused
@@ -33,13 +35,33 @@ func (p *proxy) serveAPI(w http.ResponseWriter, r *http.Request, api *chat.API) 
 	if refused != nil {
 		return refused.with("Connection", "close")
 	}
-	x := &exchange{proxy: p, api: api, w: w, meta: meta, body: body, header: r.Header.Clone()}
-	x.malformed = x.recovering(x.parse)
+	return serve(meta, body)
+}
+
+func (p *proxy) serveAPI(w http.ResponseWriter, r *http.Request, api *chat.API) *response {
+	// A header that was sent and ignored would leave a reply's calls unchecked.
+	ids := r.Header.Values(taskapi.Header)
+	if ids != nil && p.tasks == nil {
+		return noAgents(http.StatusBadRequest)
+	} else if len(ids) > 1 {
+		return refusal(http.StatusBadRequest, "bad_task", "Send at most one %s header.", taskapi.Header)
+	}
+	return p.receive(w, r, func(meta, body []byte) *response {
+		x := &exchange{proxy: p, api: api, layout: api.Layout, w: w, meta: meta, body: body, header: r.Header.Clone()}
+		x.malformed, x.screening = x.recovering(x.parse), x.screen
+		if ids == nil {
+			return x.admit(r.Context(), p.roll.Admit)
+		}
+		return x.admit(r.Context(), func() (Ticket, error) { return x.asNode(p.tasks.AdmitInference(ids[0])) })
+	})
+}
+
+func (x *exchange) admit(ctx context.Context, take func() (Ticket, error)) *response {
 	var err error
-	if x.ticket, err = p.roll.Admit(); err != nil {
+	if x.ticket, err = take(); err != nil {
 		return refusal(http.StatusServiceUnavailable, "not_admitted", "The guard cannot admit the request: %v.", err).with("Retry-After", "1")
 	}
-	x.serve(r.Context())
+	x.serve(ctx)
 	return nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -39,6 +38,8 @@ type response struct {
 	outcome entry.Outcome
 	// reply is the canonical content of body, or nil if it has none.
 	reply []byte
+	// task is set if the response announces one.
+	task *plannedTask
 }
 
 // refusal returns an error of the guard's own. Its text must hold nothing from upstream.
@@ -63,7 +64,11 @@ func (resp *response) after(api *chat.API, released []byte) {
 }
 
 func blocked(name, on string) *response {
-	resp := refusal(http.StatusForbidden, on+"_blocked", "The safeguard %q blocked the %s.", name, on).with("X-Should-Retry", "false")
+	return forbidden(on+"_blocked", "The safeguard %q blocked the %s.", name, on)
+}
+
+func forbidden(code, format string, args ...any) *response {
+	resp := refusal(http.StatusForbidden, code, format, args...).with("X-Should-Retry", "false")
 	resp.outcome = entry.Blocked
 	return resp
 }
@@ -99,8 +104,7 @@ func (resp *response) writeHeader(w http.ResponseWriter) {
 }
 
 func writeBody(w http.ResponseWriter, body []byte) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTime))
-	_, _ = w.Write(body) // the record stands whether or not the client reads it
+	_, _ = timedWriter{w}.Write(body) // the record stands whether or not the client reads it
 }
 
 func marshal(o object) []byte {

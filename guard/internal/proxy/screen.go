@@ -47,6 +47,7 @@ func (x *exchange) screenReply(ctx context.Context, resp *response, body *upstre
 	var parsed interface {
 		Reply() ([]byte, error)
 		Content() (chat.Content, error)
+		Calls() ([]chat.Call, error)
 	}
 	var err error
 	if x.stream {
@@ -76,10 +77,19 @@ func (x *exchange) screenReply(ctx context.Context, resp *response, body *upstre
 	if _, stopped := x.checkReply(ctx, content, history, false); stopped != nil {
 		return stopped
 	}
-	if resp.outcome = entry.Served; x.findings.snapshot().flagged() {
-		resp.outcome = entry.Flagged
+	if stopped := x.checkCalls(ctx, parsed.Calls); stopped != nil {
+		return stopped
 	}
+	resp.outcome = x.passed()
 	return resp
+}
+
+// passed returns the outcome of an exchange that nothing stopped.
+func (x *exchange) passed() entry.Outcome {
+	if x.findings.snapshot().flagged() {
+		return entry.Flagged
+	}
+	return entry.Served
 }
 
 // screenError checks an error's body as it would a reply.
@@ -100,6 +110,9 @@ func (x *exchange) screenError(ctx context.Context, resp *response, body io.Read
 	}
 	// An error status seldom comes with a reply, but a verifier goes by the bytes alone.
 	if reply, err := x.api.Reply(resp.body, false); err == nil {
+		if x.node != nil {
+			return x.badGateway(ctx, fmt.Errorf("its error of status %d holds a reply, which a task cannot take", resp.status))
+		}
 		resp.reply = reply
 	}
 	if resp.outcome, resp.contentType = entry.Failed, typeText; isJSON {
@@ -119,6 +132,9 @@ func (x *exchange) checkReply(ctx context.Context, reply chat.Content, history [
 // admitUnchecked notes for the receipt the kinds of content that no safeguard can read, if they are declared.
 func (x *exchange) admitUnchecked(kinds []string) error {
 	for _, kind := range kinds {
+		if kind == chat.HostedTools && x.node != nil {
+			return fmt.Errorf("it holds %s, whose calls a task's monitor would not see", chat.Describe(kind))
+		}
 		if !slices.Contains(x.declared.Unchecked, kind) {
 			return fmt.Errorf("it holds %s, and the declaration does not list %q as unchecked", chat.Describe(kind), kind)
 		}

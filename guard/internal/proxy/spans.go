@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"time"
 
@@ -29,6 +30,11 @@ func (x *exchange) readStream(ctx context.Context, s *chat.Stream, history []cha
 		}
 		settled := s.Settled()
 		if settled <= sent {
+			continue
+		}
+		// A task's calls are judged whole, so nothing more leaves once one has begun.
+		if x.node != nil && s.Calling() {
+			checkedLength = math.MaxInt
 			continue
 		}
 		content, err := s.Content()

@@ -77,6 +77,9 @@ type Roll struct {
 	outbox  outbox
 	closed  bool
 	failure error
+	// windingDown leaves tickets to the ends of tasks, which wait on advanced.
+	windingDown bool
+	advanced    sync.Cond
 
 	peakDemand uint64
 }
@@ -87,6 +90,7 @@ func New(config Config) (*Roll, error) {
 		config: config, declared: config.Declaration.Body.(*entry.Declaration),
 		wake: make(chan struct{}, 1), ready: make(chan struct{}), aborted: make(chan struct{}), done: make(chan struct{}),
 	}
+	r.advanced.L = &r.mu
 	r.approvers = slices.Clone(r.declared.Approvers)
 	var err error
 	if r.log, err = policy.ParseLog(r.declared.LogPolicy); err == nil {
@@ -124,6 +128,13 @@ func (r *Roll) Unlogged() (tickets uint64, entries int) {
 		tickets += inst.issued - inst.verified
 	}
 	return tickets, len(r.outbox.parcels)
+}
+
+// WindDown stops admitting all but the ends of tasks.
+func (r *Roll) WindDown() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.windingDown = true
 }
 
 // Close stops admitting. Each instance sends its final batch once its open tickets have ended.
@@ -200,6 +211,7 @@ func (r *Roll) advance() {
 	if r.closed && r.candidate == nil && len(r.closing) == 0 {
 		closeOnce(r.done)
 	}
+	r.advanced.Broadcast()
 	r.signal()
 }
 

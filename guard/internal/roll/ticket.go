@@ -35,18 +35,39 @@ func (r *Roll) Admit() (*Ticket, error) { return r.AdmitAs(entry.Inference) }
 func (r *Roll) AdmitAs(kind entry.Kind) (*Ticket, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	inst := r.serving
+	if r.windingDown {
+		return nil, ErrClosed
+	}
 	if err := r.refusal(); err != nil {
-		if errors.Is(err, ErrWindowFull) {
+		if inst := r.serving; errors.Is(err, ErrWindowFull) {
 			inst.turnAway()
 			r.peakDemand = max(r.peakDemand, inst.demand())
 		}
 		return nil, err
 	}
+	return r.issue(kind), nil
+}
+
+// AdmitEnd issues the ticket of a task's end. Nobody would ask again, so it waits for room in the window, and fails only
+// once the roll is closed.
+func (r *Roll) AdmitEnd() (*Ticket, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.refusal() != nil {
+		if r.closed {
+			return nil, ErrClosed
+		}
+		r.advanced.Wait()
+	}
+	return r.issue(entry.TaskEnd), nil
+}
+
+func (r *Roll) issue(kind entry.Kind) *Ticket {
+	inst := r.serving
 	t := &Ticket{roll: r, instance: inst, record: entry.Record{Ticket: inst.issued, Kind: kind}, logged: make(chan struct{})}
 	inst.issued++
 	inst.newest, r.peakDemand = t, max(r.peakDemand, inst.demand())
-	return t, nil
+	return t
 }
 
 func (r *Roll) refusal() error {
