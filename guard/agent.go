@@ -106,9 +106,6 @@ func (g *Guard) endTasks(ctx context.Context) {
 		return
 	}
 	g.roll.WindDown()
-	// Open steps are aborted after half of the drain time, and the final batch needs the last quarter.
-	ctx, cancel := context.WithTimeout(ctx, g.config.drain/4*3)
-	defer cancel()
 	if open := g.handler.tasks.Drain(ctx); open > 0 {
 		g.env.Logger.Warn("the window had no room for the ends of some tasks, so their graphs will not verify", "tasks", open)
 	}

@@ -31,14 +31,15 @@ func (g *Guard) shutDown(ctx context.Context, public *http.Server) error {
 	ctx, cancel := context.WithTimeout(ctx, g.config.drain)
 	defer cancel()
 	g.draining.Store(true)
-	patience, abort := context.WithTimeout(ctx, g.config.drain/2)
-	defer abort()
-	context.AfterFunc(patience, g.roll.Abort)
-	g.endTasks(ctx)
+	defer time.AfterFunc(g.config.drain/2, g.roll.Abort).Stop()
+	// A task ends only after its open steps, and the final batch needs the last quarter.
+	forTasks, cancelTasks := context.WithTimeout(ctx, g.config.drain/4*3)
+	defer cancelTasks()
+	g.endTasks(forTasks)
 	g.roll.Close()
 	select {
 	case <-g.roll.Done():
-		g.awaitTaskFiles(patience)
+		g.awaitTaskFiles(forTasks)
 		// Responses may still be on their way out. Whoever is too slow for the drain time is cut off.
 		_ = public.Shutdown(ctx)
 		g.env.Logger.Info("stopped, with all that was signed verified in the log")

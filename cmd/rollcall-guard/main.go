@@ -13,7 +13,6 @@ import (
 
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/internal/relay"
-	"github.com/rollcall-log/rollcall/internal/sandbox"
 	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
@@ -29,7 +28,7 @@ Exit status: 0 drained; 1 could not attest, enrol or drain; 2 wrong usage or con
 const exitFailed, exitUsage = 1, 2
 
 func main() {
-	sandbox.Init()
+	guard.Init()
 	m := machine{network: socket.System(), openTEE: openTEE, helpers: "/usr/libexec/rollcall", stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(m.run(untilSignalled(), os.Args[1:]))
 }

@@ -88,6 +88,10 @@ configuration names under "declaration". The guard starts only while its configu
 		out.line("Declaration %v", declared.Entry.ID)
 		out.line("is entry %d of the log: service %q, serial %d, valid until %s.", inclusion.Index, body.Service, body.Serial, moment(body.Expiry))
 		out.line("The guard reads it from %s. A policy approves it by listing it under \"declarations\".", config.DeclarationFile)
+		if a := body.Agents; a != nil {
+			result["agents"] = a
+			out.line("Its tasks follow the catalogue %v, with the %v planner %q.", a.Catalogue, a.Planner.Binding, a.Planner.Name)
+		}
 		if body.ConfigHidden {
 			out.line("Its configuration is hidden. Keep %s,\nwhich shows all of it to whoever you give it to, for \"rollcall report --shared\".", result["shared"])
 		}

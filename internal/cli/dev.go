@@ -22,6 +22,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/dashboard"
 	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/internal/local"
+	"github.com/rollcall-log/rollcall/internal/taskapi"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 )
 
@@ -41,10 +42,11 @@ type endpoints struct {
 }
 
 func devCommand(out *output) *cobra.Command {
-	var dir string
+	var dir, catalogueFile string
+	var tools []string
 	deployment := local.Deployment{Window: 256, AnswerInterval: 250 * time.Millisecond, Drain: 10 * time.Second}
 	c := &cobra.Command{
-		Use:   "dev --dir DIR [--upstream URL | --model PATH --server LAUNCHER] [--deny REGEX]...",
+		Use:   "dev --dir DIR [--upstream URL | --model PATH --server LAUNCHER] [--deny REGEX]... [--catalogue FILE [--tool NAME=WHERE]...]",
 		Short: "Run a whole local system, with SIMULATED evidence, until stopped",
 		Long: `Runs a log, three witnesses, two verifiers, a guard and a monitor with its dashboard on free loopback ports.
 Once it is ready, it writes DIR/endpoints.json. Started again on the same folder, it goes on with the same log,
@@ -58,8 +60,13 @@ keys and policy.`,
 	c.Flags().BoolVar(&deployment.Spans, "spans", false, "release streams in checked spans, and not only once they are whole")
 	c.Flags().StringArrayVar(&deployment.Deny, "deny", []string{devRule}, "block prompts and replies that match this RE2 `expression`; may be repeated")
 	c.Flags().BoolVar(&deployment.Strict, "strict", false, "hold each response until its record is in the log")
+	c.Flags().StringVar(&catalogueFile, "catalogue", "", "run agents' tasks under the catalogue in this `file`, with stand-ins for its tools")
+	c.Flags().StringArrayVar(&tools, "tool", nil, "a real tool, as `NAME=URL`, NAME=command:PROGRAM or NAME=stdio:PROGRAM; may be repeated")
 	longest := durationFlag(c, "longest-request", 0, "time limit of a request (default: 12s for the canned model, or else 2m)")
-	c.RunE = func(c *cobra.Command, _ []string) error {
+	c.RunE = func(c *cobra.Command, _ []string) (err error) {
+		if deployment.Agent, err = devAgent(catalogueFile, tools); err != nil {
+			return err
+		}
 		for _, rule := range deployment.Deny {
 			if _, err := regexp.Compile(rule); err != nil {
 				return fmt.Errorf("--deny takes an RE2 expression: %w", err)
@@ -84,7 +91,7 @@ keys and policy.`,
 		default:
 			deployment.LongestRequest = devRealRequest
 		}
-		err := runDev(c.Context(), out, dir, deployment)
+		err = runDev(c.Context(), out, dir, deployment)
 		if errors.Is(err, context.Canceled) && !errors.Is(err, guard.ErrUndrained) {
 			return nil // It was stopped while it started.
 		}
@@ -157,6 +164,9 @@ func runDev(ctx context.Context, out *output, dir string, deployment local.Deplo
 	out.line("Rollcall is running, with SIMULATED evidence. Stop it with Ctrl-C.")
 	out.line("  dashboard  %s\n  guard      %s/v1   (the base URL for an OpenAI client)\n  log        %s\n  policy     %s",
 		now.Dashboard, now.Guard, now.Log, policyFile)
+	if deployment.Agent != nil {
+		out.line("  tasks      %s%s", now.Guard, taskapi.Path)
+	}
 	out.line("An audit reaches a request about %v after it: rollcall audit --policy %s", system.Policy.Grace+3*time.Second, policyFile)
 	out.object(now)
 	select {

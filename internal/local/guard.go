@@ -35,6 +35,8 @@ type Deployment struct {
 	LongestRequest, AnswerInterval, Drain time.Duration
 	// WaitForApproval makes the guard wait for the first verifier's.
 	WaitForApproval bool
+	// Agent is nil if the guard runs no tasks.
+	Agent *Agent
 	// More has any other keys of the guard's configuration. A nil value removes a key.
 	More map[string]any
 }
@@ -102,6 +104,13 @@ func (s *System) writeGuardConfig(ctx context.Context, d Deployment) (*guard.Con
 		}
 		config["model"] = measured
 		delete(config, "upstream")
+	}
+	if d.Agent != nil {
+		block, err := s.agentBlock(d.Agent)
+		if err != nil {
+			return nil, err
+		}
+		config["agent"] = block
 	}
 	maps.Copy(config, d.More)
 	maps.DeleteFunc(config, func(_ string, value any) bool { return value == nil })

@@ -1,5 +1,5 @@
 // Package local runs a whole Rollcall system in one process, on loopback: a log, three witnesses of which two
-// are a quorum, two verifiers, a canned model, and guards in a SIMULATED TEE. The parts are the real ones, and
+// are a quorum, two verifiers, a canned model and tools, and guards in a SIMULATED TEE. The parts are the real ones, and
 // speak HTTP and gRPC to each other.
 package local
 
@@ -55,9 +55,9 @@ type Options struct {
 // A System is running until it is closed. Its methods are for one goroutine.
 type System struct {
 	Options
-	// LogURL, IngestAddress and ModelURL say where the parts listen.
-	LogURL, IngestAddress, ModelURL string
-	LogKey                          *keyfile.Key
+	// LogURL, IngestAddress, ModelURL and ToolsURL say where the parts listen.
+	LogURL, IngestAddress, ModelURL, ToolsURL string
+	LogKey                                    *keyfile.Key
 	// Policy is what the policy file says.
 	Policy *policy.Policy
 	// Server is nil while the log is stopped.
@@ -175,7 +175,10 @@ func (s *System) bind() (err error) {
 		return err
 	}
 	s.Ingest, s.closers = client.New(s.conn), append(s.closers, s.conn.Close)
-	s.ModelURL, err = s.serveHTTP(canned.Handler())
+	if s.ModelURL, err = s.serveHTTP(canned.Handler()); err != nil {
+		return err
+	}
+	s.ToolsURL, err = s.serveHTTP(canned.Tools())
 	return err
 }
 
