@@ -85,6 +85,8 @@ func ParseTaskFile(data []byte) (*TaskFile, error) {
 		Format string `json:"format"`
 	}
 	switch err := json.Unmarshal(data, &header); {
+	case len(bytes.TrimSpace(data)) == 0:
+		return nil, malformed("the task file is empty; fetch it from the guard again")
 	case err != nil && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")):
 		return nil, malformed(`a task file is a JSON object, and this does not start with "{"; give the file with nothing around it`)
 	case err != nil:

@@ -46,6 +46,7 @@ func TestInvalidTaskFiles(t *testing.T) {
 		says  string
 	}{
 		{"HTTP/1.1 200 OK\n\n" + good, entry.ErrMalformed, "nothing around it"},
+		{"\n", entry.ErrMalformed, "is empty"},
 		{good[:len(good)/2], entry.ErrMalformed, "is a JSON object"},
 		{`{"error":"no"}`, entry.ErrMalformed, "not a task file"},
 		{string(testkit.Must(sample.proof.Marshal())), entry.ErrMalformed, "rollcall verify"},
