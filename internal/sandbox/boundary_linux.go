@@ -82,6 +82,9 @@ func locate(name string) place {
 	return p
 }
 
+// route is a path as written: the directories that hold its links, and not those that the links lead to.
+func route(name string) place { return place{name: name, lineage: lineage(name)} }
+
 func lineage(name string) (inodes []inode) {
 	for ; ; name = filepath.Dir(name) {
 		var st unix.Stat_t
@@ -197,7 +200,8 @@ func (b boundary) open(commands ...Command) (all openings, err error) {
 	for _, name := range b.Paths {
 		protected := locate(name)
 		for _, o := range all {
-			if o.contains(protected) || protected.contains(o.place) {
+			// Whoever can write beside a link to it can replace the link.
+			if o.contains(protected) || protected.contains(o.place) || o.rights == writeRights && o.contains(route(name)) {
 				return all, fmt.Errorf("a tool that gets %q could reach %q, which is the guard's; keep them apart", o.name, name)
 			}
 		}
@@ -219,7 +223,7 @@ func (b boundary) checkWrites(all openings, commands []Command) error {
 	}
 	programs := []place{locate(b.Program)}
 	for _, c := range commands {
-		programs = append(programs, place{name: c.Program, lineage: lineage(c.Program)}) // Its links could be replaced too.
+		programs = append(programs, route(c.Program))
 	}
 	for _, o := range all {
 		if o.rights == executeRights {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +70,7 @@ func (e *Executor) Check(commands ...Command) error {
 // Run gives a tool its input and waits for its end. An error means that the tool was refused or could not start, or
 // that the executor failed. Whatever the tool did is in the result.
 func (e *Executor) Run(ctx context.Context, c Command, input []byte) (Result, error) {
-	if err := c.Validate(); err != nil {
+	if err := cmp.Or(ctx.Err(), c.Validate()); err != nil {
 		return Result{}, err
 	}
 	return e.run(ctx, c, input)
@@ -101,7 +102,7 @@ func (e *Executor) run(ctx context.Context, c Command, input []byte) (Result, er
 
 // Start starts a server that speaks in lines. It runs until it exits or is stopped, or until ctx ends.
 func (e *Executor) Start(ctx context.Context, c Command) (*Process, error) {
-	if err := c.Validate(); err != nil {
+	if err := cmp.Or(ctx.Err(), c.Validate()); err != nil {
 		return nil, err
 	}
 	defer e.prepareSpare()
@@ -109,9 +110,6 @@ func (e *Executor) Start(ctx context.Context, c Command) (*Process, error) {
 }
 
 func (e *Executor) start(ctx context.Context, c Command) (*Process, error) {
-	if err := ctx.Err(); errors.Is(err, context.Canceled) {
-		return nil, err
-	}
 	c.Limits = c.Limits.OrDefault()
 	for {
 		w, wasSpare, err := e.takeWarden()

@@ -82,6 +82,8 @@ func policyFor(granted []string) map[string][]clause {
 	// Shared anonymous memory is in no process's count.
 	policy["mmap"] = []clause{when(failWith(unix.ENOMEM), has(3, unix.MAP_SHARED), has(3, unix.MAP_ANONYMOUS)), when(allow)}
 	policy["ioctl"] = []clause{when(allow, is(1, unix.TIOCINQ, fionbio, fioclex, fionclex)), when(failWith(unix.ENOTTY))}
+	// A lease would make the guard wait to open a file.
+	policy["fcntl"] = []clause{when(failWith(unix.EINVAL), is(1, unix.F_SETLEASE)), when(allow)}
 	policy["prctl"] = []clause{
 		when(allow, is(0, unix.PR_SET_NAME, unix.PR_GET_NAME, unix.PR_SET_VMA, unix.PR_CAPBSET_READ, unix.PR_GET_NO_NEW_PRIVS)),
 		when(failWith(unix.EINVAL)),

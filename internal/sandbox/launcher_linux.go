@@ -49,13 +49,15 @@ func launch(p plan) error {
 	if err != nil {
 		return err
 	}
+	places = append(places, home)
+	defer places.close()
 	if err := os.Chdir(cmp.Or(c.Dir, p.Home)); err != nil {
 		return fmt.Errorf("the tool's working directory: %w", err)
 	}
 	if err := dropPrivileges(); err != nil {
 		return fmt.Errorf("drop privileges: %w", err)
 	}
-	if err := restrictThread(append(places, home), c.Grant.Ports); err != nil {
+	if err := restrictThread(places, c.Grant.Ports); err != nil {
 		return fmt.Errorf("apply Landlock: %w", err)
 	}
 	listener, err := filterThread(granted)

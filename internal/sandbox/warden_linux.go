@@ -33,7 +33,7 @@ func runWarden() {
 	tell := func(r report) { _ = reports.Encode(r) }
 	result, err := keep(orders, func(group int) { tell(report{Group: group}) })
 	if err != nil {
-		tell(report{Failure: err.Error()})
+		tell(report{Failure: err.Error(), Result: result})
 		return
 	}
 	tell(report{Result: result})
