@@ -64,6 +64,9 @@ func (s *Service) judge(ctx context.Context, e *entry.Entry) *pb.Refused {
 	case *entry.Standalone:
 		return s.judgeProvider(body.Service, e.Signers[0])
 	case *entry.Blob:
+		if refused := s.judgeRetired(e.Signers[0]); refused != nil {
+			return refused
+		}
 		if declared, err := s.index.get(enrolmentKeyKey(body.Service, e.Signers[0])); err != nil {
 			return refuse(unavailable, "%v", s.trouble(ctx, err))
 		} else if declared != nil {
@@ -76,6 +79,9 @@ func (s *Service) judge(ctx context.Context, e *entry.Entry) *pb.Refused {
 		return s.judgeNonce(body, e.Signers[0])
 	case *entry.Enrolment:
 		if refused := s.judgeReference(ctx, e); refused != nil {
+			return refused
+		}
+		if refused := s.judgeDeclarer(ctx, e); refused != nil {
 			return refused
 		}
 		for _, id := range body.Blobs() {
@@ -95,6 +101,35 @@ func (s *Service) judgeProvider(service string, key entry.PublicKey) *pb.Refused
 		return nil
 	}
 	return refuse(unauthorized, "key %v is not a provider of the service %q here; ask the log's operator to list it", key, service)
+}
+
+func (s *Service) judgeRetired(key entry.PublicKey) *pb.Refused {
+	if slices.Contains(s.cfg.RetiredEnrolmentKeys, key) {
+		return refuse(unauthorized, "the enrolment key %v is retired here; declare again with a new one", key)
+	}
+	return nil
+}
+
+// judgeDeclarer closes the declarations of keys that are retired. Whoever holds such an enrolment key could
+// otherwise go on logging enrolments that every audit holds against the service.
+func (s *Service) judgeDeclarer(ctx context.Context, enrolment *entry.Entry) *pb.Refused {
+	if refused := s.judgeRetired(enrolment.Signers[1]); refused != nil {
+		return refused
+	}
+	ref, _ := referenceOf(enrolment)
+	at, refused := s.referred(ctx, enrolment, ref)
+	if refused != nil {
+		return refused
+	}
+	declaration, err := s.entryAt(ctx, at.Index)
+	if err != nil {
+		return refuse(unavailable, "%v", s.trouble(ctx, err))
+	}
+	if service, key := declaration.Body.(*entry.Declaration).Service, declaration.Signers[0]; s.judgeProvider(service, key) != nil {
+		return refuse(unauthorized, "the declaration is signed by key %v, which is no longer a provider of the service %q here; "+
+			"declare again with one that is", key, service)
+	}
+	return nil
 }
 
 func (s *Service) judgeVerifier(key entry.PublicKey) *pb.Refused {

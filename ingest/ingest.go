@@ -34,10 +34,13 @@ type Config struct {
 	Policy *policy.Log
 	// IndexDir holds the lookup index, which is rebuilt from the log if it is deleted.
 	IndexDir string
-	// Providers has the keys that may sign declarations and standalone attestations, by service.
+	// Providers has the keys that may sign declarations and standalone attestations, by service. Guards may
+	// enrol only under the declarations of these keys.
 	Providers map[string][]entry.PublicKey
 	// Verifiers are the keys that may sign nonces and rulings.
 	Verifiers []entry.PublicKey
+	// RetiredEnrolmentKeys may no longer sign enrolments or blobs. Guards that have enrolled go on.
+	RetiredEnrolmentKeys []entry.PublicKey
 	// Logger may be nil.
 	Logger *slog.Logger
 }

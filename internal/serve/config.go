@@ -3,6 +3,8 @@ package serve
 import (
 	"time"
 
+	"golang.org/x/mod/sumdb/note"
+
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/about"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
@@ -23,11 +25,16 @@ type Config struct {
 	Interval, Refresh time.Duration
 	Providers         map[string][]entry.PublicKey
 	Verifiers         []entry.PublicKey
+	// RetiredEnrolmentKeys may no longer sign enrolments or blobs.
+	RetiredEnrolmentKeys []entry.PublicKey
+	// SecondKey is nil unless the log is changing its key.
+	SecondKey note.Signer
 }
 
 // LoadConfig reads a configuration file, and the key and log policy that it names.
 func LoadConfig(path string) (*Config, error) {
-	doc, err := yamlfile.Load(path, "dir", "key", "log_policy", "http", "grpc", "public_ingest", "checkpoint_interval", "idle_interval", "services", "verifiers")
+	doc, err := yamlfile.Load(path, "second_key", "retired_enrolment_keys",
+		"dir", "key", "log_policy", "http", "grpc", "public_ingest", "checkpoint_interval", "idle_interval", "services", "verifiers")
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +63,13 @@ func LoadConfig(path string) (*Config, error) {
 		c.Key, err = keyfile.Load(file.Path())
 		file.Check(err)
 	}
+	if file := doc.Get("second_key"); file.Present() && doc.Err() == nil {
+		second, err := keyfile.Load(file.Path())
+		if file.Check(err); err == nil {
+			c.SecondKey = second.Signer
+		}
+	}
+	c.RetiredEnrolmentKeys = keys(doc.Get("retired_enrolment_keys"))
 	if file := doc.Need("log_policy"); doc.Err() == nil {
 		if c.Policy, err = policy.LoadLog(file.Path()); err == nil {
 			_, err = c.Policy.Origin()

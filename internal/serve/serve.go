@@ -40,12 +40,12 @@ type Server struct {
 // Open opens the log's folder. It refuses one that another writer has.
 func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) {
 	log, err := server.Open(ctx, server.Config{Dir: filepath.Join(c.Dir, "log"), Signer: c.Key.Signer, Policy: c.Policy,
-		Interval: c.Interval, Refresh: c.Refresh, Logger: logger})
+		SecondSigner: c.SecondKey, Interval: c.Interval, Refresh: c.Refresh, Logger: logger})
 	if err != nil {
 		return nil, err
 	}
 	service, err := ingest.Open(ctx, ingest.Config{Log: log, Policy: c.Policy, IndexDir: filepath.Join(c.Dir, "index"),
-		Providers: c.Providers, Verifiers: c.Verifiers, Logger: logger})
+		Providers: c.Providers, Verifiers: c.Verifiers, RetiredEnrolmentKeys: c.RetiredEnrolmentKeys, Logger: logger})
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}

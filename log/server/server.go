@@ -34,7 +34,10 @@ type Config struct {
 	Dir string
 	// Signer is the log's key. Its name is the log's origin.
 	Signer note.Signer
-	// Policy lists that key, the witnesses with their URLs, and the quorum.
+	// SecondSigner, if set, signs every checkpoint too, so that the log can change its key while others still know
+	// only one of the two.
+	SecondSigner note.Signer
+	// Policy lists those keys, the witnesses with their URLs, and the quorum.
 	Policy *policy.Log
 	// Interval is the least time between checkpoints. The default is 100 ms.
 	Interval time.Duration

@@ -27,23 +27,32 @@ type candidate struct {
 
 func (c candidate) size() uint64 { return c.tree.Head().Size }
 
-func signHead(signer note.Signer, head entry.Head) ([]byte, error) {
+func signHead(signer note.Signer, head entry.Head, others ...note.Signer) ([]byte, error) {
 	text := flog.Checkpoint{Origin: signer.Name(), Size: head.Size, Hash: head.Root[:]}.Marshal()
-	return note.Sign(&note.Note{Text: string(text)}, signer)
+	return note.Sign(&note.Note{Text: string(text)}, append([]note.Signer{signer}, others...)...)
 }
 
-// checkKey tries the key on the empty tree, which every log extends.
+func (cfg Config) otherSigners() []note.Signer {
+	if cfg.SecondSigner == nil {
+		return nil
+	}
+	return []note.Signer{cfg.SecondSigner}
+}
+
+// checkKey tries each key on the empty tree, which every log extends.
 func checkKey(cfg Config) error {
 	if _, err := cfg.Policy.Origin(); err != nil {
 		return err
 	}
-	signed, err := signHead(cfg.Signer, entry.Head{Root: tile.Fold(nil)})
-	if err != nil {
-		return fmt.Errorf("sign with the log's key: %w", err)
-	}
-	if _, err := cfg.Policy.OpenSigned(signed); err != nil {
-		return fmt.Errorf("the log policy does not list the key %s+%08x; put its verifier key on a log line, or use the key that is there",
-			cfg.Signer.Name(), cfg.Signer.KeyHash())
+	for _, signer := range append(cfg.otherSigners(), cfg.Signer) {
+		signed, err := signHead(signer, entry.Head{Root: tile.Fold(nil)})
+		if err != nil {
+			return fmt.Errorf("sign with the log's key: %w", err)
+		}
+		if _, err := cfg.Policy.OpenSigned(signed); err != nil {
+			return fmt.Errorf("the log policy does not list the key %s+%08x; put its verifier key on a log line, or use the key that is there",
+				signer.Name(), signer.KeyHash())
+		}
 	}
 	return nil
 }
@@ -82,7 +91,7 @@ func (l *Log) sign(ctx context.Context, size uint64, earlier ...entry.Head) (can
 	if err != nil {
 		return candidate{}, fmt.Errorf("what is stored cannot be signed; restore the folder from a complete copy: %w", err)
 	}
-	signed, err := signHead(l.cfg.Signer, tree.Head())
+	signed, err := signHead(l.cfg.Signer, tree.Head(), l.cfg.otherSigners()...)
 	if err != nil {
 		return candidate{}, fmt.Errorf("sign a checkpoint: %w", err)
 	}
