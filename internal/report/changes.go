@@ -69,6 +69,7 @@ func declarationChanges(older, newer *entry.Entry) []Change {
 	l.addComponents("safeguard", before.Safeguards, after.Safeguards, Weaker, Stricter)
 	l.addComponents("model", before.Models, after.Models, Changed, Changed)
 	l.addAssertedModels(before.Models, after.Models)
+	l.addAgents(before.Agents, after.Agents)
 	for _, kind := range without(after.Unchecked, before.Unchecked) {
 		l.add(Weaker, "Content of the kind %q now passes without any safeguard reading it.", kind)
 	}
@@ -103,7 +104,7 @@ func declarationChanges(older, newer *entry.Entry) []Change {
 
 	rest := func(e *entry.Entry, d entry.Declaration) *entry.Entry {
 		d.Serial, d.Expiry, d.Window, d.Strict = 0, before.Expiry, 0, false
-		d.Safeguards, d.Models, d.Unchecked, d.Config, d.ConfigHidden = nil, nil, nil, nil, false
+		d.Safeguards, d.Models, d.Unchecked, d.Agents, d.Config, d.ConfigHidden = nil, nil, nil, nil, nil, false
 		return &entry.Entry{Body: &d, Signers: e.Signers, Extensions: e.Extensions}
 	}
 	l.addRest(review.EntryChanges(rest(older, before), rest(newer, after)))
@@ -148,17 +149,24 @@ func (l *changeList) addComponents(kind string, before, after []entry.Component,
 
 // addAssertedModels keeps a new name from hiding that an asserted model now serves where a measured one did.
 func (l *changeList) addAssertedModels(before, after []entry.Component) {
+	for _, c := range newlyAsserted(before, after) {
+		l.add(Weaker, "The new model %q is only asserted, and may answer what a measured one did before.", c.Name)
+	}
+}
+
+// newlyAsserted returns the asserted components with new names, if a measured one was removed or all were measured.
+func newlyAsserted(before, after []entry.Component) []entry.Component {
 	asserted := func(c entry.Component) bool { return c.Binding == entry.Asserted }
-	in := func(list []entry.Component, c entry.Component) bool {
-		return slices.ContainsFunc(list, func(other entry.Component) bool { return other.Name == c.Name })
-	}
-	lostMeasured := slices.ContainsFunc(before, func(c entry.Component) bool { return !asserted(c) && !in(after, c) })
+	lostMeasured := slices.ContainsFunc(before, func(c entry.Component) bool { return !asserted(c) && !among(after, c) })
 	allMeasured := len(before) > 0 && !slices.ContainsFunc(before, asserted)
-	for _, c := range after {
-		if asserted(c) && !in(before, c) && (lostMeasured || allMeasured) {
-			l.add(Weaker, "The new model %q is only asserted, and may answer what a measured one did before.", c.Name)
-		}
+	if !lostMeasured && !allMeasured {
+		return nil
 	}
+	return slices.DeleteFunc(slices.Clone(after), func(c entry.Component) bool { return !asserted(c) || among(before, c) })
+}
+
+func among(list []entry.Component, c entry.Component) bool {
+	return slices.ContainsFunc(list, func(other entry.Component) bool { return other.Name == c.Name })
 }
 
 func filesOf(c entry.Component) string {

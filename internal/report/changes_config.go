@@ -42,6 +42,7 @@ func parseConfiguration(text []byte) (c configuration, ok bool) {
 }
 
 func (l *changeList) addConfiguration(older, newer []byte) {
+	l.addTools(review.Tools(older), review.Tools(newer))
 	before, knownBefore := parseConfiguration(older)
 	after, knownAfter := parseConfiguration(newer)
 	if knownBefore && knownAfter {

@@ -36,7 +36,21 @@ func TestChangesInWords(t *testing.T) {
 	plan := func(d *entry.Declaration) {
 		d.Plan = &entry.Plan{Classifier: entry.Component{Name: "big", Binding: entry.Asserted}}
 	}
+	agents := func(d *entry.Declaration) {
+		d.Agents = &entry.Agents{Planner: entry.Component{Name: entry.RulesPlanner, Binding: entry.Measured}}
+	}
+	planner := func(name string, binding entry.Binding) func(*entry.Declaration) {
+		return func(d *entry.Declaration) { d.Agents.Planner = entry.Component{Name: name, Binding: binding} }
+	}
 	for want, c := range map[string]edits{
+		`changed Guards now run agents' tasks`:                               {agents},
+		`weaker Guards no longer run agents' tasks`:                          {agents, func(d *entry.Declaration) { d.Agents = nil }},
+		`changed The catalogue of agents' tasks was swapped`:                 {agents, func(d *entry.Declaration) { d.Agents.Catalogue[0]++ }},
+		`weaker The planner was swapped: "rules" (measured) became "big"`:    {agents, planner("big", entry.Asserted)},
+		`changed The planner was swapped: "rules" (measured) became "small"`: {agents, planner("small", entry.Measured)},
+		`stricter The planner "big" was asserted, and is now measured`:       {agents, planner("big", entry.Asserted), planner("big", entry.Measured)},
+		`changed The files of the planner "rules" were swapped`:              {agents, func(d *entry.Declaration) { d.Agents.Planner.Digest[0]++ }},
+
 		`weaker The safeguard "harm" was removed`: {func(d *entry.Declaration) { d.Safeguards = d.Safeguards[:1] }},
 		`stricter The safeguard "new" (asserted) was added`: {func(d *entry.Declaration) {
 			d.Safeguards = append(d.Safeguards, entry.Component{Name: "new", Binding: entry.Asserted})

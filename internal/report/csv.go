@@ -111,6 +111,9 @@ func csvRows(d *Document) []csvRow {
 		name := declared.ID.String()
 		rows = append(rows, csvRow{kind: "declaration", name: name, from: declared.FirstUsed, until: declared.LastUsed, traffic: &declared.Traffic,
 			text: fmt.Sprintf("Serial %d. Safeguards: %s. Models: %s.", declared.Serial, explain.Components(declared.Safeguards), explain.Components(declared.Models))})
+		if tasks := declared.Tasks(); tasks != "" {
+			say("agents", name, tasks)
+		}
 		say("asserted", name, declared.Asserted...)
 		sentence := func(c Change) string { return string(c.Effect) + ": " + c.Text }
 		say("change", name, mapped(declared.Changes, sentence)...)

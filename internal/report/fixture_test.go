@@ -44,7 +44,7 @@ func newSite(t *testing.T, service string) *site {
 }
 
 // deploy replaces the guard, and hides its configuration if the site has a salt.
-func (s *site) deploy(config string) *Shared {
+func (s *site) deploy(config string, edits ...func(*entry.Declaration)) *Shared {
 	if s.guard != nil {
 		final := s.guard.Batch(s.Log, s.tickets)
 		final.Final = true
@@ -54,6 +54,9 @@ func (s *site) deploy(config string) *Shared {
 	d.Serial, d.Config, d.Lifetime = s.Head().Size+1, []byte(config), 45*day
 	d.Models[0].Name = s.provider.Service + " model"
 	d.Safeguards = append(d.Safeguards, entry.Component{Name: "harm", Binding: entry.Asserted})
+	for _, edit := range edits {
+		edit(d)
+	}
 	if d.ConfigHidden = s.salt != (entry.Hash{}); d.ConfigHidden {
 		digest := entry.ConfigDigest(s.salt, d.Config)
 		d.Config = digest[:]

@@ -16,6 +16,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/explain"
+	"github.com/rollcall-log/rollcall/internal/review"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 )
 
@@ -55,6 +57,9 @@ type Declaration struct {
 	Strict                  bool              `json:"strict"`
 	Models                  []entry.Component `json:"models"`
 	Safeguards              []entry.Component `json:"safeguards"`
+	// Agents is nil unless its guards run tasks. Their Tools are known only if the configuration is not hidden.
+	Agents *entry.Agents     `json:"agents,omitzero"`
+	Tools  []entry.Component `json:"tools,omitempty"`
 	// Asserted names the components behind which there is only the provider's word.
 	Asserted  []string `json:"asserted"`
 	Unchecked []string `json:"unchecked"`
@@ -65,6 +70,18 @@ type Declaration struct {
 
 // HasPrevious reports whether Changes is a comparison with another declaration.
 func (d Declaration) HasPrevious() bool { return d.Previous != entry.Hash{} }
+
+// Tasks says what its guards do for agents, or "" if they run no tasks.
+func (d Declaration) Tasks() string {
+	if d.Agents == nil {
+		return ""
+	}
+	tools := explain.Components(d.Tools)
+	if d.Hidden {
+		tools = "hidden with the configuration, and any may be only asserted"
+	}
+	return explain.Agents(d.Agents) + ". Tools: " + tools
+}
 
 var notProved = []string{
 	"That a safeguard works. The log shows only that it ran.",
@@ -122,6 +139,10 @@ func (r *Report) addDeclarations(a *audit.Auditor) error {
 		components := slices.Concat(body.Models, body.Safeguards)
 		if body.Plan != nil {
 			components = append(components, body.Plan.Classifier)
+		}
+		if d.Agents = body.Agents; d.Agents != nil {
+			d.Tools = review.Tools(body.Config)
+			components = append(append(components, d.Agents.Planner), d.Tools...)
 		}
 		for _, c := range components {
 			if c.Binding == entry.Asserted {
