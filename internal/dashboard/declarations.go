@@ -25,6 +25,8 @@ type declaration struct {
 	// Changes are the differences in a report's words, and Lines are all of them as they are.
 	Changes, Lines []change
 	MoreLines      int
+	// Planner and Tools are those of its agents.
+	Planner, Tools []entry.Component
 }
 
 type change struct {
@@ -70,6 +72,9 @@ func declarations(v *visit) (any, error) {
 			for _, c := range reported[d.Entry.ID].Changes {
 				d.Changes = append(d.Changes, change{effectBadges[c.Effect], c.Text})
 			}
+		}
+		if agents := d.Body.Agents; agents != nil {
+			d.Planner, d.Tools = []entry.Component{agents.Planner}, review.Tools(d.Body.Config)
 		}
 		if previous < len(all) {
 			d.compare(&all[previous])

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"html/template"
 	"io"
 	"maps"
 	"mime/multipart"
@@ -35,7 +36,7 @@ var (
 	uploadFields = []string{"proof", "request", "response", "messages", "reply"}
 	proofAdvice  = explain.Advice{Response: "Add yours below."}
 	errTooLarge  = &refusal{http.StatusRequestEntityTooLarge,
-		fmt.Sprintf(`The files are over this page's limit of %d MiB. Check larger ones with "rollcall verify".`, maxUpload>>20)}
+		fmt.Sprintf(`The files are over this page's limit of %d MiB. Check larger ones with "rollcall verify", or a task with "rollcall graph".`, maxUpload>>20)}
 )
 
 type proofBody struct {
@@ -54,6 +55,8 @@ type checked struct {
 	Notes            []string
 	// Standing says what the monitor's own audit adds to a check that looked at the file alone.
 	Standing, InstanceURL string
+	// Picture is a task's graph.
+	Picture template.HTML
 }
 
 func proof(v *visit) (any, error) {
@@ -121,6 +124,12 @@ func (v *visit) check(uploads map[string][]byte) (*checked, error) {
 	if err != nil {
 		return nil, err
 	}
+	if isTask(text) {
+		if len(uploads) > 1 {
+			return nil, errors.New("a task's file holds its own content, so your copy of an exchange cannot be checked with it. Send the task alone")
+		}
+		return v.checkTask(text)
+	}
 	p, err := entry.ParseProof(text)
 	if err != nil {
 		return nil, err
@@ -138,14 +147,25 @@ func (v *visit) logOf(checkpoint []byte) *service {
 	return v.Service
 }
 
+// beside returns the service of that name in another's log. The policy that a file passed has it.
+func (v *visit) beside(other *service, name string) *service {
+	return v.Services[slices.IndexFunc(v.Services, func(s *service) bool { return s.Log == other.Log && s.Name == name })]
+}
+
+// notVerified does not call a file false that is only of a later release.
+func notVerified(err error) (*checked, error) {
+	if errors.Is(err, entry.ErrUnsupported) {
+		return nil, err
+	}
+	return &checked{Tone: bad, Headline: "Not verified", Detail: sentence(err.Error())}, nil
+}
+
 func (v *visit) checkProof(p *entry.Proof, bodies verify.Bodies) (*checked, error) {
 	checkpoint := cmp.Or(p.Batch, p.Standalone).Checkpoint
 	of := v.logOf(checkpoint)
 	r, err := verify.Check(of.source.Config().Policy, p, bodies)
-	if errors.Is(err, entry.ErrUnsupported) {
-		return nil, err
-	} else if err != nil {
-		return &checked{Tone: bad, Headline: "Not verified", Detail: sentence(err.Error())}, nil
+	if err != nil {
+		return notVerified(err)
 	}
 	c := &checked{Tone: good, Headline: "Verified", Simulated: r.Simulated, Facts: explain.Facts(r), Notes: explain.Caveats(of.source.Config().Policy, r, proofAdvice),
 		Detail: "This attestation is in the log, and passes this monitor's policy."}
@@ -168,8 +188,7 @@ func (v *visit) checkProof(p *entry.Proof, bodies verify.Bodies) (*checked, erro
 	if bodies.Reply != nil && p.Content[entry.PartReply] == nil {
 		c.disclose("Reply", r.Record.Reply)
 	}
-	at := slices.IndexFunc(v.Services, func(s *service) bool { return s.Log == of.Log && s.Name == r.Service })
-	c.holdAgainst(v.Services[at], r.Record.Instance)
+	c.holdAgainst(v.beside(of, r.Service), r.Record.Instance)
 	return c, c.holdAgainstLog(v.request.Context(), of.source, checkpoint)
 }
 
