@@ -30,7 +30,7 @@ test-services:
 	$(go_install) github.com/transparency-dev/tessera/cmd/fsck
 	$(with_tools) sh tools/install-services.sh "$(CURDIR)/.tools"
 	$(with_tools) sh tools/install-storage.sh "$(CURDIR)/.tools"
-	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./internal/e2e ./guard/internal/modelserver
+	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./log/... ./internal/e2e ./guard/internal/modelserver
 
 lint: linters plugins
 	$(with_tools) golangci-lint run --allow-parallel-runners --build-tags services ./...

@@ -88,7 +88,7 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 	}
 	c := &Config{
 		Listen:     cmp.Or(address(doc.Get("listen"), socket.CheckListen), "127.0.0.1:8000"),
-		Ingest:     address(doc.Need("ingest"), socket.CheckDial),
+		Ingest:     doc.Need("ingest").FrontEnds(func(v yamlfile.Value) string { return address(v, socket.CheckDial) }),
 		TEE:        doc.Need("tee").OneOf("simulated", "nitro", "sev-snp", "tdx"),
 		Collateral: doc.Get("collateral").Path(),
 		files:      files{doc.Need("log_policy").Path(), doc.Need("enrolment_key").Path(), doc.Need("declaration").Path()},

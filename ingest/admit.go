@@ -39,7 +39,7 @@ func (s *Service) admit(ctx context.Context, leaf []byte) (*flight, *pb.Refused)
 		return nil, refuse(invalid, "%v", err)
 	}
 	// A duplicate gets the answers of its first sending, whatever would be said of it today.
-	refused := s.judge(ctx, e)
+	refused := s.judgeFreshly(ctx, e)
 	f, err := s.board(e, refused == nil)
 	switch {
 	case errors.Is(err, errBacklog):

@@ -45,13 +45,13 @@ func (s *Service) follow(stored uint64) error {
 	if _, err := s.cfg.Policy.Open(published.Checkpoint.Note); err != nil {
 		return fmt.Errorf("ingest was given another policy than its log: %w", err)
 	}
-	at, err := s.resume(published.Tree)
+	at, err := s.patiently(func() (cursor, error) { return s.resume(published.Tree) })
 	if err != nil {
 		return err
 	}
 	for {
 		for at.Head.Size < published.Checkpoint.Size {
-			if at, err = s.indexBundle(published.Tree, at); err != nil {
+			if at, err = s.patiently(func() (cursor, error) { return s.indexBundle(published.Tree, at) }); err != nil {
 				return fmt.Errorf("index the log: %w", err)
 			}
 		}

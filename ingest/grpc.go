@@ -14,7 +14,7 @@ import (
 )
 
 // Register adds the ingest service, health checks and reflection to a server. Health is NOT_SERVING until
-// [Service.Ready], and again after [Service.Done].
+// [Service.Ready], while shared storage cannot be reached, and after [Service.Done].
 func (s *Service) Register(server *grpc.Server) {
 	pb.RegisterIngestServiceServer(server, rpc{Service: s})
 	healthpb.RegisterHealthServer(server, healthRPC{s.health, s})
@@ -39,6 +39,9 @@ func (s *Service) setServing(serving bool) {
 // runStream runs the parts of a stream until one returns, or the service stops. It does not wait for the
 // others: a Send or a Recv that is stuck on the peer ends only when the handler has returned.
 func (s *Service) runStream(ctx context.Context, parts ...func(context.Context) error) error {
+	if s.cutOff() {
+		return status.Error(codes.Unavailable, errCutOff.Error())
+	}
 	ctx, cancel := s.bound(ctx)
 	defer cancel()
 	ended := make(chan error, len(parts))
@@ -50,6 +53,8 @@ func (s *Service) runStream(ctx context.Context, parts ...func(context.Context) 
 		if ctx.Err() == nil {
 			return err
 		}
+	case <-s.cfg.Log.CutOff():
+		return status.Error(codes.Unavailable, errCutOff.Error())
 	case <-ctx.Done():
 	}
 	if s.ctx.Err() != nil {
@@ -62,6 +67,14 @@ func (s *Service) runStream(ctx context.Context, parts ...func(context.Context) 
 type healthRPC struct {
 	*health.Server
 	service *Service
+}
+
+func (h healthRPC) Check(ctx context.Context, req *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
+	reply, err := h.Server.Check(ctx, req)
+	if err == nil && h.service.cutOff() {
+		reply.Status = healthpb.HealthCheckResponse_NOT_SERVING
+	}
+	return reply, err
 }
 
 func (h healthRPC) Watch(req *healthpb.HealthCheckRequest, stream healthpb.Health_WatchServer) error {

@@ -32,10 +32,13 @@ func (e *TileError) Error() string {
 func (t *Tree) read(ctx context.Context, id tile.ID) (items [][]byte, path string, err error) {
 	file := id
 	data, err := t.src.ReadFile(ctx, file.Path(), file.MaxSize())
-	if errors.Is(err, fs.ErrNotExist) && id.Width < tile.Width {
+	if refusal := err; (errors.Is(err, fs.ErrNotExist) || errors.Is(err, errForbidden)) && id.Width < tile.Width {
 		// A log may delete a partial file once the full one exists.
 		file.Width = tile.Width
 		data, err = t.src.ReadFile(ctx, file.Path(), file.MaxSize())
+		if errors.Is(refusal, errForbidden) && errors.Is(err, fs.ErrNotExist) {
+			err = refusal
+		}
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrUnreachable):

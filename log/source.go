@@ -31,7 +31,11 @@ const (
 // It says nothing of the log's content.
 var ErrUnreachable = errors.New("the log is unreachable")
 
-var errTooLarge = errors.New("over the limit")
+var (
+	errTooLarge = errors.New("over the limit")
+	// A bucket that strangers may not list says this of a file that it lacks.
+	errForbidden = errors.New("status 403")
+)
 
 // A Source holds a log's files. Nothing from it is trusted. It must be safe for concurrent use.
 type Source interface {
@@ -40,7 +44,8 @@ type Source interface {
 	ReadFile(ctx context.Context, path string, limit int) ([]byte, error)
 }
 
-// NewSource returns the log at an http or https URL, or in a folder.
+// NewSource returns the log at an http or https URL, or in a folder. Given several URLs with commas between them, it
+// fails over between them.
 func NewSource(location string) (Source, error) {
 	if location == "" {
 		return nil, errors.New("no log is named; give its URL or its folder")
@@ -48,12 +53,23 @@ func NewSource(location string) (Source, error) {
 	if !strings.Contains(location, "://") {
 		return newFolder(location)
 	}
+	if len(FrontEnds(location)) > 1 {
+		return newFrontEnds(location)
+	}
+	site, err := newWebsite(location)
+	if err != nil {
+		return nil, err
+	}
+	return site, nil
+}
+
+func newWebsite(location string) (website, error) {
 	prefix, err := url.Parse(location)
 	if err != nil {
-		return nil, fmt.Errorf("the log's URL is not valid: %w", errors.Unwrap(err))
+		return website{}, fmt.Errorf("the log's URL is not valid: %w", errors.Unwrap(err))
 	}
 	if (prefix.Scheme != "http" && prefix.Scheme != "https") || prefix.Host == "" {
-		return nil, fmt.Errorf("the log %q must be an http or https URL, or the path of a folder", prefix.Redacted())
+		return website{}, fmt.Errorf("the log %q must be an http or https URL, or the path of a folder", prefix.Redacted())
 	}
 	return website{prefix}, nil
 }
@@ -139,6 +155,8 @@ func (w website) ReadFile(ctx context.Context, path string, limit int) ([]byte, 
 	case http.StatusOK:
 	case http.StatusNotFound, http.StatusGone:
 		return nil, &fs.PathError{Op: "get", Path: target.Redacted(), Err: fs.ErrNotExist}
+	case http.StatusForbidden:
+		return nil, fmt.Errorf("%w: %s answered with %w", ErrUnreachable, target.Redacted(), errForbidden)
 	default:
 		return nil, fmt.Errorf("%w: %s answered with status %d", ErrUnreachable, target.Redacted(), resp.StatusCode)
 	}

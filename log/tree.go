@@ -84,6 +84,18 @@ func (t *Tree) Bundle(ctx context.Context, n uint64) ([][]byte, error) {
 	return t.leaves(ctx, n, 0, tile.Width)
 }
 
+// Tile returns the hashes of a tile as they are served: 256 of them, or as many as the tree has there.
+func (t *Tree) Tile(ctx context.Context, level, index uint64) ([]byte, error) {
+	if level >= tile.Levels || tile.At(level, index, t.head.Size).Width == 0 {
+		return nil, fmt.Errorf("a log of size %d has no tile %d at level %d", t.head.Size, index, level)
+	}
+	hashes, err := t.tile(ctx, level, index)
+	if err != nil {
+		return nil, err
+	}
+	return tile.Join(hashes[0]), nil
+}
+
 // Leaf returns one leaf. It reads the leaf's whole bundle, so use [Tree.Bundle] for many.
 func (t *Tree) Leaf(ctx context.Context, index uint64) ([]byte, error) {
 	if !t.head.Covers(index) {

@@ -42,9 +42,9 @@ func Load(path string) (*Policy, error) {
 	}
 	log := doc.Need("log").Keys("url", "mirror", "ingest", "policy")
 	p := &Policy{
-		URL:            location(log.Get("url")),
+		URL:            locations(log.Get("url")),
 		Mirror:         location(log.Get("mirror")),
-		Ingest:         log.Get("ingest").Address(""),
+		Ingest:         log.Get("ingest").FrontEnds(func(v yamlfile.Value) string { return v.Address("") }),
 		Verifiers:      rangedList(doc.Get("verifiers"), "key", signerKey),
 		Rulers:         rangedList(doc.Get("rulings"), "key", signerKey),
 		Auditors:       rangedList(doc.Get("auditors"), "key", signerKey),
@@ -66,6 +66,20 @@ func Load(path string) (*Policy, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// locations takes one folder, or the URLs of a log's front ends.
+func locations(v yamlfile.Value) string {
+	items := v.List()
+	if len(items) == 1 && strings.Count(items[0].Text(), "://") < 2 {
+		return location(items[0])
+	}
+	return v.FrontEnds(func(item yamlfile.Value) string {
+		if !strings.Contains(item.Text(), "://") {
+			item.Fail("may list only http or https URLs; write a comma inside one as %%2C, and name a folder under \"mirror\"")
+		}
+		return location(item)
+	})
 }
 
 func location(v yamlfile.Value) string {

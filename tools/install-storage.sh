@@ -26,6 +26,23 @@ if ! command -v initdb >/dev/null && ! link_debian_postgresql; then
 	fi
 fi
 
+# Debian keeps MariaDB's server off a user's PATH.
+if ! command -v mariadbd >/dev/null; then
+	if [ ! -x /usr/sbin/mariadbd ] && has_apt_as_root; then
+		apt-get update -q
+		DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends mariadb-server
+	fi
+	if [ ! -x /usr/sbin/mariadbd ]; then
+		echo 'This needs MariaDB. Install it, such as with "apt-get install mariadb-server", or put mariadbd on PATH.' >&2
+		exit 1
+	fi
+	ln -sf /usr/sbin/mariadbd "$dir/bin/mariadbd"
+fi
+
+if ! command -v minio >/dev/null; then
+	sh "$tools/install-from-conda.sh" "$dir" minio-server minio
+fi
+
 if ! command -v trillian_log_server >/dev/null || ! command -v trillian_log_signer >/dev/null; then
 	GOBIN=$dir/bin go -C "$tools/trillian" install -tags postgresql,etcd tool
 fi

@@ -120,7 +120,16 @@ func lookUp(ctx context.Context, location string, r *entry.Receipt) (*entry.Proo
 	return proof, nil
 }
 
-func askLookup(ctx context.Context, location string, limit int64, subject ...string) ([]byte, error) {
+func askLookup(ctx context.Context, location string, limit int64, subject ...string) (data []byte, err error) {
+	for _, frontEnd := range log.FrontEnds(location) {
+		if data, err = askFrontEnd(ctx, frontEnd, limit, subject...); !errors.Is(err, log.ErrUnreachable) || ctx.Err() != nil {
+			break
+		}
+	}
+	return data, err
+}
+
+func askFrontEnd(ctx context.Context, location string, limit int64, subject ...string) ([]byte, error) {
 	if !strings.Contains(location, "://") {
 		return nil, errNoLookup
 	}

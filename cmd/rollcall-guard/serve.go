@@ -31,7 +31,7 @@ func (m machine) serveIn(ctx context.Context, config *guard.Config, declared *gu
 	if err != nil {
 		return exitFailed, err
 	}
-	conn, err := dial.IngestOn(m.network, config.Ingest)
+	conn, err := dial.FrontEndsOn(m.network, config.Ingest)
 	if err != nil {
 		return exitUsage, err
 	}

@@ -135,7 +135,7 @@ func connect(address string) (ingest *client.Client, hangUp func(), err error) {
 	if address == "" {
 		return nil, nil, errors.New(`the policy does not say where to submit; add "ingest" under "log", or give --ingest`)
 	}
-	conn, err := dial.Ingest(address)
+	conn, err := dial.FrontEnds(address)
 	if err != nil {
 		return nil, nil, err
 	}

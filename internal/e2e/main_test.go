@@ -72,13 +72,13 @@ func program(name string) string {
 func TestNoStorageEngineInVerifierOrGuard(t *testing.T) {
 	t.Parallel()
 	watchSources()
-	// The rollcall command has both engines, which shows that they would be noticed.
+	// The rollcall command has every engine, which shows that they would be noticed.
 	for pkg, want := range map[string]bool{"./verify": false, "./cmd/rollcall-guard": false, "./cmd/rollcall": true} {
 		deps, err := goTool("list", "-buildvcs=false", "-deps", pkg)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, engine := range []string{"cockroachdb/pebble", "tessera/storage"} {
+		for _, engine := range []string{"cockroachdb/pebble", "tessera/storage", "aws-sdk-go", "go-sql-driver", "jackc/pgx", "google/trillian"} {
 			if got := strings.Contains(strings.Join(deps, "\n"), engine); got != want {
 				t.Errorf("%s depends on %s: %v, want %v", pkg, engine, got, want)
 			}

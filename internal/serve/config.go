@@ -14,8 +14,9 @@ import (
 
 // Config is the configuration file of "rollcall serve". docs/log.md lists its keys.
 type Config struct {
-	// Dir gets the folders "log", which is public, and "index".
+	// Dir gets the folders "log", which is public, and "index". With shared storage it gets only the second.
 	Dir        string
+	Storage    Storage
 	Key        *keyfile.Key
 	Policy     *policy.Log
 	HTTP, GRPC string
@@ -34,7 +35,7 @@ type Config struct {
 // LoadConfig reads a configuration file, and the key and log policy that it names.
 func LoadConfig(path string) (*Config, error) {
 	doc, err := yamlfile.Load(path, "second_key", "retired_enrolment_keys",
-		"dir", "key", "log_policy", "http", "grpc", "public_ingest", "checkpoint_interval", "idle_interval", "services", "verifiers")
+		"dir", "key", "log_policy", "http", "grpc", "public_ingest", "checkpoint_interval", "idle_interval", "services", "verifiers", "storage")
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +48,7 @@ func LoadConfig(path string) (*Config, error) {
 		Providers: map[string][]entry.PublicKey{},
 		Verifiers: keys(doc.Need("verifiers")),
 	}
+	c.Storage = loadStorage(doc)
 	if public := doc.Get("public_ingest"); public.Present() {
 		c.PublicIngest = public.Address("")
 		public.Check(about.CheckIngest(c.PublicIngest))

@@ -1,12 +1,11 @@
 package serve
 
 import (
+	"context"
 	"net"
 	"net/http"
-	"path/filepath"
 
 	"github.com/rollcall-log/rollcall/internal/about"
-	"github.com/rollcall-log/rollcall/internal/durable"
 )
 
 // describe publishes what a new verifier needs, beside the checkpoint so that a copy of the folder has it too.
@@ -22,7 +21,7 @@ func (s *Server) describe(ingest net.Addr) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		_, _ = w.Write(file) // The reader has gone.
 	})
-	if err := durable.WriteFile(filepath.Join(s.config.Dir, "log", about.Path), file, 0o644); err != nil {
-		s.logger.Warn("the log's description was not saved in its folder", "error", err)
+	if err := s.Log.Describe(context.Background(), file); err != nil {
+		s.logger.Warn("the log's description was not saved in its storage", "error", err)
 	}
 }

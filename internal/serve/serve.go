@@ -37,9 +37,13 @@ type Server struct {
 	failed  chan error
 }
 
-// Open opens the log's folder. It refuses one that another writer has.
+// Open opens the log's storage. It refuses a folder that another writer has.
 func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) {
-	log, err := server.Open(ctx, server.Config{Dir: filepath.Join(c.Dir, "log"), Signer: c.Key.Signer, Policy: c.Policy,
+	shared, err := c.Storage.Open(ctx, c.Key.Name)
+	if err != nil {
+		return nil, err
+	}
+	log, err := server.Open(ctx, server.Config{Dir: filepath.Join(c.Dir, "log"), Storage: shared, Signer: c.Key.Signer, Policy: c.Policy,
 		SecondSigner: c.SecondKey, Interval: c.Interval, Refresh: c.Refresh, Logger: logger})
 	if err != nil {
 		return nil, err

@@ -12,10 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/ingest/client"
+	"github.com/rollcall-log/rollcall/ingest/failover"
 	"github.com/rollcall-log/rollcall/internal/adopt"
 	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/dial"
@@ -36,7 +35,7 @@ type Log struct {
 	logger *slog.Logger
 	alerts *alert.Ledger
 	source *source
-	conn   *grpc.ClientConn
+	conn   failover.FrontEnd
 	submit func(ctx context.Context, leaf []byte) (*entry.Inclusion, error)
 	// published has the policy's files by name, if users may adopt it.
 	published map[string][]byte
@@ -88,7 +87,7 @@ func (l *Log) open() (err error) {
 		}
 	}
 	if l.config.Key != nil {
-		if l.conn, err = dial.Ingest(l.policy.Ingest); err != nil {
+		if l.conn, err = dial.FrontEnds(l.policy.Ingest); err != nil {
 			return err
 		}
 		l.submit = client.New(l.conn).Submit

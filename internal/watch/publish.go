@@ -8,11 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
+	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -72,8 +74,12 @@ func publicLocation(p *policy.Policy, files map[string][]byte) map[string]any {
 	}
 	section := map[string]any{"policy": logs}
 	for key, location := range map[string]string{"url": p.URL, "mirror": p.Mirror} {
-		if u, err := url.Parse(location); err == nil && u.Scheme != "" && u.Host != "" && u.User == nil && u.RawQuery == "" && u.Fragment == "" {
-			section[key] = location
+		public := slices.DeleteFunc(log.FrontEnds(location), func(address string) bool {
+			u, err := url.Parse(address)
+			return err != nil || u.Scheme == "" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != ""
+		})
+		if slices.Sort(public); len(public) > 0 {
+			section[key] = strings.Join(public, ",")
 		}
 	}
 	return section

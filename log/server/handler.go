@@ -3,21 +3,23 @@ package server
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/transparency-dev/tessera/api/layout"
 
+	"github.com/rollcall-log/rollcall/log/internal/engine"
 	"github.com/rollcall-log/rollcall/log/internal/tile"
 )
 
-// maxPathLength is above that of any tile in the largest tree.
-const maxPathLength = 64
+const storageDown = "this front end cannot reach the log's storage; try another, or try again later"
 
 // Handler serves /checkpoint and /tile/… as C2SP tlog-tiles describes. It serves no tile that the published
-// checkpoint does not cover, and no other file. It goes on working after the log has stopped.
+// checkpoint does not cover, and no other file. For a folder, it goes on working after the log has stopped.
 func (l *Log) Handler() http.Handler { return http.HandlerFunc(l.serve) }
 
 func (l *Log) serve(w http.ResponseWriter, r *http.Request) {
@@ -31,14 +33,25 @@ func (l *Log) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	path, checkpoint := strings.TrimPrefix(r.URL.Path, "/"), l.served.Load()
-	id, isTile := parseTilePath(path)
+	id, isTile := tile.ParsePath(path)
+	covered := func() bool {
+		return isTile && checkpoint != nil && id.Width <= tile.At(id.Level, id.Index, checkpoint.Size).Width
+	}
+	// A reader may have been to another front end, and must find nothing older here.
+	if path == layout.CheckpointPath || (isTile && !covered()) {
+		var err error
+		if checkpoint, err = l.Current(r.Context()); err != nil {
+			http.Error(w, storageDown, http.StatusServiceUnavailable)
+			return
+		}
+	}
 	switch {
 	case path == layout.CheckpointPath && checkpoint == nil:
 		http.Error(w, "the log is waiting for its witnesses to cosign its first checkpoint", http.StatusServiceUnavailable)
 	case path == layout.CheckpointPath:
 		header.Set("Content-Type", "text/plain; charset=utf-8")
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(checkpoint.Note))
-	case isTile && checkpoint != nil && id.Width <= tile.At(id.Level, id.Index, checkpoint.Size).Width:
+	case covered():
 		l.serveTile(w, r, path)
 	default:
 		http.NotFound(w, r)
@@ -46,9 +59,12 @@ func (l *Log) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (l *Log) serveTile(w http.ResponseWriter, r *http.Request, path string) {
-	f, err := l.store.Open(r.Context(), path)
+	f, size, err := l.store.Open(r.Context(), path)
 	if errors.Is(err, fs.ErrNotExist) {
 		http.NotFound(w, r)
+		return
+	} else if temporary(err) {
+		http.Error(w, storageDown, http.StatusServiceUnavailable)
 		return
 	} else if err != nil {
 		l.cfg.Logger.Error("a tile cannot be read", "error", err)
@@ -57,27 +73,14 @@ func (l *Log) serveTile(w http.ResponseWriter, r *http.Request, path string) {
 	}
 	defer f.Close()
 	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Cache-Control", "public, max-age=604800, immutable")
-	http.ServeContent(w, r, "", time.Time{}, f)
-}
-
-// parseTilePath accepts only the one spelling of a tile's or a bundle's path.
-func parseTilePath(path string) (tile.ID, bool) {
-	if len(path) > maxPathLength {
-		return tile.ID{}, false
+	w.Header().Set("Cache-Control", engine.CacheTiles)
+	if file, ok := f.(io.ReadSeeker); ok {
+		http.ServeContent(w, r, "", time.Time{}, file)
+		return
 	}
-	var id tile.ID
-	level, index, _ := strings.Cut(strings.TrimPrefix(path, "tile/"), "/")
-	if level == "entries" {
-		id.Bundle, level = true, "0"
+	// With the length stated, no cache takes a broken transfer for the file.
+	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	if r.Method == http.MethodGet {
+		_, _ = io.Copy(w, f)
 	}
-	var partial uint8
-	var err error
-	if id.Level, id.Index, partial, err = layout.ParseTileLevelIndexPartial(level, index); err != nil {
-		return tile.ID{}, false
-	}
-	if id.Width = int(partial); partial == 0 {
-		id.Width = tile.Width
-	}
-	return id, id.Level < tile.Levels && id.Path() == path
 }

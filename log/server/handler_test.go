@@ -5,6 +5,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/rollcall-log/rollcall/log/internal/tile"
 )
 
 func TestHandler(t *testing.T) {
@@ -55,7 +57,7 @@ func FuzzTilePath(f *testing.F) {
 		f.Add(path)
 	}
 	f.Fuzz(func(t *testing.T, path string) {
-		id, ok := parseTilePath(path)
+		id, ok := tile.ParsePath(path)
 		if ok && (!strings.HasPrefix(path, "tile/") || strings.Contains(path, "..") || id.Width < 1 || id.Width > 256) {
 			t.Fatalf("%q was read as %+v", path, id)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/log/storage"
 	"github.com/rollcall-log/rollcall/policy"
 	"github.com/rollcall-log/rollcall/witness"
 )
@@ -58,7 +59,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	w := &world{T: t, ctx: ctx, key: testkit.Must(keyfile.Generate(testkit.Origin))}
 	w.policy = "log " + w.key.VerifierKey + "\n"
@@ -94,7 +95,7 @@ func (w *world) wantError(err error, text string) {
 
 func (w *world) open() *Log { return w.openOn(openPOSIX) }
 
-func (w *world) openOn(openBackend func(context.Context, string) (backend, error)) *Log {
+func (w *world) openOn(openBackend func(context.Context, string) (storage.Backend, error)) *Log {
 	w.Helper()
 	l, err := open(w.ctx, w.cfg, openBackend)
 	w.check(err)

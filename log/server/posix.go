@@ -6,31 +6,20 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
-	"sync"
-	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/transparency-dev/tessera"
 	"github.com/transparency-dev/tessera/storage/posix"
-	"k8s.io/klog/v2"
 
 	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/log/internal/engine"
+	"github.com/rollcall-log/rollcall/log/storage"
 )
 
-const (
-	stateDir = ".state"
-	// never outlasts the age of any file, which is what Tessera compares it with.
-	never = 250 * 365 * 24 * time.Hour
-	// collectEvery paces the removal of partial files. One run clears those of 100 bundles.
-	collectEvery = 5 * time.Second
-)
-
-// Tessera reports through klog's global logger. Whatever stops a write also comes back as an error.
-var silenceKlog = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) })
+const stateDir = ".state"
 
 // posixBackend is Tessera's POSIX driver, kept from writing checkpoints.
 type posixBackend struct {
@@ -42,7 +31,7 @@ type posixBackend struct {
 	stop     context.CancelFunc
 }
 
-func openPOSIX(ctx context.Context, dir string) (backend, error) {
+func openPOSIX(ctx context.Context, dir string) (storage.Backend, error) {
 	if dir == "" {
 		return nil, errors.New("the log has no folder; name one")
 	}
@@ -72,7 +61,7 @@ func exists(elem ...string) bool {
 }
 
 func (b *posixBackend) start(ctx context.Context) (err error) {
-	silenceKlog()
+	engine.Silence()
 	if b.Source, err = log.NewSource(b.dir); err != nil {
 		return err
 	}
@@ -84,53 +73,45 @@ func (b *posixBackend) start(ctx context.Context) (err error) {
 	if _, err := tessera.NewMigrationTarget(ctx, driver, tessera.NewMigrationOptions()); err != nil {
 		return err
 	}
-	b.appender, _, b.reader, err = tessera.NewAppender(ctx, driver, tessera.NewAppendOptions().
-		WithCheckpointSigner(noSigner{}).
-		WithCheckpointInterval(never).
-		WithCheckpointRepublishInterval(0).
-		WithGarbageCollectionInterval(collectEvery).
-		WithBatching(maxAdds, time.Millisecond)) // Append is handed whole batches.
+	b.appender, _, b.reader, err = tessera.NewAppender(ctx, driver, engine.Options(maxAdds))
 	return err
 }
 
-func (b *posixBackend) Open(_ context.Context, path string) (io.ReadSeekCloser, error) {
-	return os.Open(filepath.Join(b.dir, path))
+func (b *posixBackend) Open(_ context.Context, path string) (io.ReadCloser, int64, error) {
+	f, err := os.Open(filepath.Join(b.dir, path))
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, 0, errors.Join(err, f.Close())
+	}
+	return f, info.Size(), nil
 }
 
 func (b *posixBackend) Size(ctx context.Context) (uint64, error) { return b.reader.IntegratedSize(ctx) }
 
-func (b *posixBackend) Append(ctx context.Context, leaves [][]byte) error {
-	entries := make([]*tessera.Entry, len(leaves))
-	for i, leaf := range leaves {
-		entries[i] = tessera.NewEntry(leaf) // This hashes, and is too slow to do while the batch ages.
-	}
-	futures := make([]tessera.IndexFuture, len(entries))
-	for i, e := range entries {
-		futures[i] = b.appender.Add(ctx, e)
-	}
-	var failure error
-	for _, future := range futures {
-		if _, err := future(); failure == nil {
-			failure = err
-		}
-	}
-	return failure
+func (b *posixBackend) Append(ctx context.Context, leaves [][]byte) ([][]byte, error) {
+	_, unsure, err := engine.Add(ctx, b.appender, leaves)
+	return unsure, err
 }
 
-func (b *posixBackend) Save(_ context.Context, path string, checkpoint []byte) error {
-	return durable.WriteFile(filepath.Join(b.dir, path), checkpoint, 0o644)
+func (b *posixBackend) Drain(context.Context) error { return nil }
+
+// Update has nobody to race with, thanks to the lock.
+func (b *posixBackend) Update(ctx context.Context, path string, change func([]byte) ([]byte, error)) error {
+	old, err := b.ReadFile(ctx, path, engine.MaxFileSize)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	data, err := change(old)
+	if err != nil || data == nil {
+		return err
+	}
+	return durable.WriteFile(filepath.Join(b.dir, path), data, 0o644)
 }
 
 func (b *posixBackend) Close() error {
 	b.stop()
 	return b.lock.Close()
-}
-
-// noSigner stands where Tessera requires a key.
-type noSigner struct{}
-
-func (noSigner) Name() string    { return "none" }
-func (noSigner) KeyHash() uint32 { return 0 }
-func (noSigner) Sign([]byte) ([]byte, error) {
-	return nil, errors.New("the back end signs no checkpoints")
 }

@@ -14,7 +14,9 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 
+	"github.com/rollcall-log/rollcall/internal/about"
 	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/log/storage"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -23,6 +25,8 @@ const (
 	defaultRefresh  = time.Minute
 	// closeTimeout is how long Close waits for witnesses.
 	closeTimeout = 2 * time.Second
+	// drainTimeout is how long it waits before that for shared storage to give the last leaves their tiles.
+	drainTimeout = 5 * time.Second
 )
 
 // ErrClosed means that the log has been closed.
@@ -32,6 +36,9 @@ var ErrClosed = errors.New("the log is closed")
 type Config struct {
 	// Dir holds the log, and is made if need be. It can be read as a static C2SP log at any time.
 	Dir string
+	// Storage, if set, holds the log instead, and may be shared with other front ends. The log closes it, even if
+	// Open fails.
+	Storage storage.Backend
 	// Signer is the log's key. Its name is the log's origin.
 	Signer note.Signer
 	// SecondSigner, if set, signs every checkpoint too, so that the log can change its key while others still know
@@ -55,19 +62,20 @@ type Published struct {
 	superseded chan struct{}
 }
 
-// A Log is the one writer of a log. It is safe for concurrent use.
+// A Log is the one writer of a folder, or one front end of shared storage. It is safe for concurrent use.
 type Log struct {
-	cfg   Config
-	store backend
+	cfg    Config
+	store  storage.Backend
+	shared bool
 
 	// ctx ends on a fatal error, or at the end of Close. Its cause says which.
 	ctx  context.Context
 	stop context.CancelCauseFunc
 
 	queue queue
-	// size counts the durable leaves. The writer sets it, and then signals grown.
-	size  atomic.Uint64
-	grown chan struct{}
+	// size counts the leaves that have their tiles. Whoever changes it or served signals news to the publisher.
+	size atomic.Uint64
+	news chan struct{}
 
 	// served is the stored checkpoint, which may be an earlier run's. newest is this run's; once it is set,
 	// started is closed.
@@ -75,17 +83,26 @@ type Log struct {
 	newest  atomic.Pointer[Published]
 	started chan struct{}
 
-	closing, writerDone, publisherDone chan struct{}
-	close                              func() error
+	reads   sharedRead
+	contact contact
+
+	closing, writerDone, publisherDone, watcherDone chan struct{}
+	close                                           func() error
 }
 
-// Open starts a log, or resumes the one in cfg.Dir. It does not wait for witnesses, but nothing is added until a
+// Open starts a log, or resumes the one that is stored. It does not wait for witnesses, but nothing is added until a
 // quorum of them has cosigned what is stored. ctx covers only the opening.
 func Open(ctx context.Context, cfg Config) (*Log, error) {
 	return open(ctx, cfg, openPOSIX)
 }
 
-func open(ctx context.Context, cfg Config, openBackend func(context.Context, string) (backend, error)) (*Log, error) {
+func open(ctx context.Context, cfg Config, openFolder func(context.Context, string) (storage.Backend, error)) (_ *Log, err error) {
+	store, name := cfg.Storage, "the log in its shared storage"
+	defer func() {
+		if err != nil && store != nil {
+			err = errors.Join(err, store.Close())
+		}
+	}()
 	if cfg.Signer == nil || cfg.Policy == nil {
 		return nil, errors.New("a log needs a key and a log policy")
 	}
@@ -101,22 +118,30 @@ func open(ctx context.Context, cfg Config, openBackend func(context.Context, str
 	if err != nil {
 		return nil, err
 	}
-	store, err := openBackend(ctx, cfg.Dir)
-	if err != nil {
-		return nil, err
+	if store == nil {
+		if store, err = openFolder(ctx, cfg.Dir); err != nil {
+			return nil, err
+		}
+		name = "the log in " + cfg.Dir
 	}
 	l := &Log{
-		cfg: cfg, store: store, queue: newQueue(), grown: make(chan struct{}, 1), started: make(chan struct{}),
-		closing: make(chan struct{}), writerDone: make(chan struct{}), publisherDone: make(chan struct{}),
+		cfg: cfg, store: store, shared: cfg.Storage != nil, queue: newQueue(), contact: contact{lost: make(chan struct{})},
+		news: make(chan struct{}, 1), started: make(chan struct{}), closing: make(chan struct{}),
+		writerDone: make(chan struct{}), publisherDone: make(chan struct{}), watcherDone: make(chan struct{}),
 	}
 	first, err := l.resume(ctx)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("the log in %s: %w", cfg.Dir, err), store.Close())
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	l.ctx, l.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	l.close = sync.OnceValue(l.shutDown)
 	go l.write()
-	go l.publish(witnesses, first)
+	go l.publish(witnesses, first, l.served.Load())
+	if l.shared {
+		go l.watch()
+	} else {
+		close(l.watcherDone)
+	}
 	return l, nil
 }
 
@@ -139,7 +164,12 @@ func (l *Log) Next(ctx context.Context, after *Published) (*Published, error) {
 	return nil, cmp.Or(context.Cause(l.ctx), ctx.Err())
 }
 
-// Size returns how many leaves are durable, published or not.
+// Describe stores a small file that says what the log is, so that those who read the storage itself find it.
+func (l *Log) Describe(ctx context.Context, description []byte) error {
+	return l.store.Update(ctx, about.Path, func([]byte) ([]byte, error) { return description, nil })
+}
+
+// Size returns how many leaves are known to be durable and have their tiles, published or not.
 func (l *Log) Size() uint64 { return l.size.Load() }
 
 // Done is closed when the log has stopped writing, through a fatal error or Close.
@@ -154,11 +184,15 @@ func (l *Log) Err() error {
 }
 
 // Close stores the leaves that are queued, gives the witnesses two seconds to cosign them, and releases the
-// folder. What they do not cosign in time is published after the next Open.
+// storage. What they do not cosign in time is published after the next Open.
 func (l *Log) Close() error { return l.close() }
 
 func (l *Log) shutDown() error {
 	close(l.closing)
+	if l.shared {
+		// The writer would wait for ever for storage that is down.
+		defer time.AfterFunc(drainTimeout+closeTimeout, func() { l.stop(ErrClosed) }).Stop()
+	}
 	<-l.writerDone
 	select {
 	case <-l.publisherDone:
@@ -167,6 +201,7 @@ func (l *Log) shutDown() error {
 	}
 	l.stop(ErrClosed)
 	<-l.publisherDone
+	<-l.watcherDone
 	return l.store.Close()
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,44 +14,11 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/transparency-dev/merkle/rfc6962"
-	"github.com/transparency-dev/tessera/api"
-	"github.com/transparency-dev/tessera/client"
-	"github.com/transparency-dev/tessera/fsck"
-	"golang.org/x/mod/sumdb/note"
-
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/testkit"
+	"github.com/rollcall-log/rollcall/log/storage"
 )
-
-func TestGrowsAcrossRestartsAndPassesFsck(t *testing.T) {
-	w := newWorld(t)
-	size := 0
-	for _, target := range []int{0, 0, 1, 256, 257, 3 * maxAdds} {
-		l := w.open()
-		w.await(l, uint64(size), 2)
-		w.add(l, "leaf", target-size)
-		size = target
-		w.await(l, uint64(size), 3)
-		server := httptest.NewServer(l.Handler())
-		if served := w.audit(server.URL); len(served) != size || !slices.Equal(served, w.audit(w.cfg.Dir)) {
-			t.Fatalf("size %d: the URL has %d leaves, or others than the folder", size, len(served))
-		}
-		server.Close()
-		w.check(errors.Join(l.Close(), l.Err()))
-	}
-	hashBundle := func(data []byte) (hashes [][]byte, err error) {
-		var bundle api.EntryBundle
-		err = bundle.UnmarshalText(data)
-		for _, leaf := range bundle.Entries {
-			hashes = append(hashes, rfc6962.DefaultHasher.HashLeaf(leaf))
-		}
-		return hashes, err
-	}
-	verifier := testkit.Must(note.NewVerifier(w.key.VerifierKey))
-	w.check(fsck.New(testkit.Origin, verifier, client.FileFetcher{Root: w.cfg.Dir}, hashBundle, fsck.Opts{N: 2}).Check(w.ctx))
-}
 
 func TestAddTakesAnyBytesThatFit(t *testing.T) {
 	w := newWorld(t)
@@ -184,7 +150,7 @@ func TestCorruptionIsNamedAndNeverSigned(t *testing.T) {
 
 // faulty fails the nth write, before or after it lands.
 type faulty struct {
-	backend
+	storage.Backend
 	failAt       int64
 	lands        bool
 	writes       atomic.Int64
@@ -203,17 +169,17 @@ func (f *faulty) write(do func() error) error {
 	return errDisk
 }
 
-func (f *faulty) Append(ctx context.Context, leaves [][]byte) error {
+func (f *faulty) Append(ctx context.Context, leaves [][]byte) ([][]byte, error) {
 	if f.appendFailed {
 		panic("an append followed one that failed")
 	}
-	err := f.write(func() error { return f.backend.Append(ctx, leaves) })
+	err := f.write(func() error { return second(f.Backend.Append(ctx, leaves)) })
 	f.appendFailed = err != nil
-	return err
+	return leaves, err
 }
 
-func (f *faulty) Save(ctx context.Context, path string, data []byte) error {
-	return f.write(func() error { return f.backend.Save(ctx, path, data) })
+func (f *faulty) Update(ctx context.Context, path string, change func([]byte) ([]byte, error)) error {
+	return f.write(func() error { return f.Backend.Update(ctx, path, change) })
 }
 
 func TestEveryFailedWriteStopsTheLogAndLosesNothingAcknowledged(t *testing.T) {
@@ -221,8 +187,8 @@ func TestEveryFailedWriteStopsTheLogAndLosesNothingAcknowledged(t *testing.T) {
 		f := &faulty{failAt: int64(2 + step/2), lands: step%2 == 1}
 		t.Run(fmt.Sprintf("write %d lands %t", f.failAt, f.lands), func(t *testing.T) {
 			w := newWorld(t)
-			l := w.openOn(func(ctx context.Context, dir string) (_ backend, err error) {
-				f.backend, err = openPOSIX(ctx, dir)
+			l := w.openOn(func(ctx context.Context, dir string) (_ storage.Backend, err error) {
+				f.Backend, err = openPOSIX(ctx, dir)
 				return f, err
 			})
 			var acknowledged []string

@@ -1,10 +1,13 @@
 package server
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	flog "github.com/transparency-dev/formats/log"
 	"github.com/transparency-dev/tessera/api/layout"
@@ -18,6 +21,8 @@ import (
 
 // signedPath holds the last checkpoint that the log signed, whether or not anyone cosigned it.
 const signedPath = stateDir + "/rollcall-signed.v1"
+
+const restoreAdvice = "restore its storage from a complete, newest copy"
 
 // A candidate is a checkpoint with the log's signature alone.
 type candidate struct {
@@ -57,53 +62,97 @@ func checkKey(cfg Config) error {
 	return nil
 }
 
+// readNote returns a stored checkpoint, or nil if there is none.
+func (l *Log) readNote(ctx context.Context, path string) ([]byte, error) {
+	signed, err := l.store.ReadFile(ctx, path, policy.MaxCheckpointSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return signed, err
+}
+
+// openStored checks the log's signature on a stored checkpoint, if there is one.
+func (l *Log) openStored(path string, signed []byte) (*policy.Checkpoint, error) {
+	if signed == nil {
+		return nil, nil
+	}
+	c, err := l.cfg.Policy.OpenSigned(signed)
+	if err != nil {
+		return nil, fmt.Errorf("its file %s is another log's or is damaged; name other storage or, "+
+			"after a change of key, keep the old key in the log policy: %w", path, err)
+	}
+	return c, nil
+}
+
 // resume holds what is stored to the checkpoints of earlier runs, and signs it.
 func (l *Log) resume(ctx context.Context) (candidate, error) {
-	var earlier []entry.Head
-	for _, path := range []string{layout.CheckpointPath, signedPath} {
-		signed, err := l.store.ReadFile(ctx, path, policy.MaxCheckpointSize)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return candidate{}, err
-		}
-		c, err := l.cfg.Policy.OpenSigned(signed)
-		if err != nil {
-			return candidate{}, fmt.Errorf("its file %s is another log's or is damaged; name another folder or, "+
-				"after a change of key, keep the old key in the log policy: %w", path, err)
-		}
-		if earlier = append(earlier, c.Head); path == layout.CheckpointPath {
-			l.served.Store(c)
-		}
-	}
-	size, err := l.store.Size(ctx)
+	signed, err := l.readNote(ctx, layout.CheckpointPath)
 	if err != nil {
 		return candidate{}, err
 	}
-	l.size.Store(size)
-	return l.sign(ctx, size, earlier...)
+	served, err := l.openStored(layout.CheckpointPath, signed)
+	if err != nil {
+		return candidate{}, err
+	}
+	var earlier []entry.Head
+	if l.served.Store(served); served != nil {
+		earlier = append(earlier, served.Head)
+	}
+	// The size is read last, since other front ends may be moving everything forward.
+	c, err := l.sign(ctx, earlier, func(uint64) (uint64, error) { return l.store.Size(ctx) })
+	if err == nil {
+		l.size.Store(c.size())
+	}
+	return c, err
 }
 
-// sign makes the checkpoint of the first size leaves. It is on record before anyone sees it, so that the log
-// never signs two that no proof can link.
-func (l *Log) sign(ctx context.Context, size uint64, earlier ...entry.Head) (candidate, error) {
-	tree, err := l.checkedTree(ctx, size, earlier)
+// sign makes the checkpoint of the size that choose picks, given that of the last one signed. It is on record
+// before anyone sees it, so that the log never signs two that no proof can link, however many front ends it has.
+func (l *Log) sign(ctx context.Context, earlier []entry.Head, choose func(recorded uint64) (uint64, error)) (c candidate, err error) {
+	var refusal error
+	attempt := func(old []byte) error {
+		recorded, err := l.openStored(signedPath, old)
+		if err != nil {
+			return err
+		}
+		heads, last := slices.Clone(earlier), uint64(0)
+		if recorded != nil {
+			heads, last = append(heads, recorded.Head), recorded.Size
+		}
+		size, err := choose(last)
+		if err != nil {
+			return err
+		}
+		if c.tree, err = l.checkedTree(ctx, size, slices.Compact(heads)); temporary(err) {
+			return err
+		} else if err != nil {
+			return fmt.Errorf("what is stored cannot be signed; %s: %w", restoreAdvice, err)
+		}
+		if c.note, err = signHead(l.cfg.Signer, c.tree.Head(), l.cfg.otherSigners()...); err != nil {
+			return fmt.Errorf("sign a checkpoint: %w", err)
+		}
+		return nil
+	}
+	err = l.store.Update(ctx, signedPath, func(old []byte) ([]byte, error) {
+		if refusal = attempt(old); refusal != nil || bytes.Equal(old, c.note) {
+			return nil, refusal
+		}
+		return c.note, nil
+	})
 	if err != nil {
-		return candidate{}, fmt.Errorf("what is stored cannot be signed; restore the folder from a complete copy: %w", err)
+		return candidate{}, cmp.Or(refusal, fmt.Errorf("record a signed checkpoint: %w", err))
 	}
-	signed, err := signHead(l.cfg.Signer, tree.Head(), l.cfg.otherSigners()...)
-	if err != nil {
-		return candidate{}, fmt.Errorf("sign a checkpoint: %w", err)
-	}
-	if err := l.store.Save(ctx, signedPath, signed); err != nil {
-		return candidate{}, fmt.Errorf("record a signed checkpoint: %w", err)
-	}
-	return candidate{signed, tree}, nil
+	return c, nil
 }
 
 // checkedTree returns the stored tree if it extends the earlier heads, and its new leaves match its hashes.
 // The back end builds on what it reads from disk, so a flipped bit would otherwise be signed for good.
 func (l *Log) checkedTree(ctx context.Context, size uint64, earlier []entry.Head) (*log.Tree, error) {
+	for _, head := range earlier {
+		if head.Size > size {
+			return nil, fmt.Errorf("it has %d entries, but the log has signed a checkpoint of %d", size, head.Size)
+		}
+	}
 	root, err := l.storedRoot(ctx, size)
 	if err != nil {
 		return nil, err
@@ -111,10 +160,9 @@ func (l *Log) checkedTree(ctx context.Context, size uint64, earlier []entry.Head
 	tree := log.NewTree(l.store, entry.Head{Size: size, Root: root})
 	var checked uint64
 	for _, head := range earlier {
-		if head.Size > size {
-			return nil, fmt.Errorf("it has %d entries, but the log has signed a checkpoint of %d", size, head.Size)
-		}
-		if root, err := tree.RootAt(ctx, head.Size); err != nil || root != head.Root {
+		if root, err := tree.RootAt(ctx, head.Size); temporary(err) {
+			return nil, err
+		} else if err != nil || root != head.Root {
 			// Only a root that was signed can tell which file has changed.
 			if _, named := log.NewTree(l.store, head).RootAt(ctx, head.Size); named != nil {
 				err = named
@@ -138,15 +186,23 @@ func (l *Log) storedRoot(ctx context.Context, size uint64) (entry.Hash, error) {
 		if id.Width == 0 {
 			continue
 		}
-		data, err := l.store.ReadFile(ctx, id.Path(), id.MaxSize())
-		if err != nil {
+		file := id
+		data, err := l.store.ReadFile(ctx, file.Path(), file.MaxSize())
+		if errors.Is(err, fs.ErrNotExist) && l.shared {
+			// Other front ends may have filled the tile since, and removed its parts.
+			file.Width = tile.Width
+			data, err = l.store.ReadFile(ctx, file.Path(), file.MaxSize())
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return entry.Hash{}, &log.TileError{Path: id.Path(), Missing: true}
+		} else if err != nil {
 			return entry.Hash{}, err
 		}
-		hashes, ok := id.Split(data)
+		hashes, ok := file.Split(data)
 		if !ok {
-			return entry.Hash{}, &log.TileError{Path: id.Path()}
+			return entry.Hash{}, &log.TileError{Path: file.Path()}
 		}
-		edge[level] = tile.New(hashes)
+		edge[level] = tile.New(hashes[:id.Width])
 	}
 	return edge.Root(), nil
 }

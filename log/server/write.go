@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -43,6 +44,7 @@ func newQueue() queue {
 // Add queues a leaf of at most 65,535 bytes, which the caller must not change afterwards. It blocks while 2,048
 // others are in flight. wait returns nil once the leaf is durable; after an error it may or may not be logged.
 // wait may be called any number of times. Leaves that are in flight together may be logged in any order.
+// While shared storage is down the leaf is offered to it again and again, so it may be logged more than once.
 func (l *Log) Add(ctx context.Context, leaf []byte) (wait func() error) {
 	b, err := l.enqueue(ctx, leaf)
 	if err != nil {
@@ -63,6 +65,9 @@ func (l *Log) Add(ctx context.Context, leaf []byte) (wait func() error) {
 func (l *Log) enqueue(ctx context.Context, leaf []byte) (*batch, error) {
 	if len(leaf) > entry.MaxSize {
 		return nil, fmt.Errorf("the leaf has %d bytes, over the limit of %d", len(leaf), entry.MaxSize)
+	}
+	if len(leaf) == 0 && l.shared {
+		return nil, errors.New("the leaf is empty, which not all shared storage can hold")
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -123,6 +128,7 @@ func (l *Log) write() {
 	reason := cmp.Or(context.Cause(l.ctx), ErrClosed)
 	if last := q.take(reason); isClosed(l.started) {
 		l.flush(last)
+		l.drain()
 	} else {
 		q.finish(last, reason)
 	}
@@ -145,14 +151,42 @@ func (l *Log) flush(b *batch) {
 	}
 	err := context.Cause(l.ctx)
 	if err == nil {
-		if err = l.store.Append(l.ctx, b.leaves); err != nil {
-			err = fmt.Errorf("the log has stopped, since a write failed and its outcome is unknown; "+
-				"repair the storage and start again: %w", err)
-			l.stop(err)
-		} else {
-			l.size.Add(uint64(len(b.leaves)))
-			signal(l.grown)
-		}
+		err = l.append(b.leaves)
 	}
 	l.queue.finish(b, err)
+}
+
+func (l *Log) append(leaves [][]byte) error {
+	for rest, pause := leaves, firstRetry; ; pause = min(2*pause, lastRetry) {
+		var err error
+		switch rest, err = l.store.Append(l.ctx, rest); {
+		case err == nil && l.shared:
+			return nil // The watcher will see the size grow.
+		case err == nil:
+			l.reach(l.size.Load() + uint64(len(leaves)))
+			return nil
+		case !temporary(err):
+			l.stop(fmt.Errorf("the log has stopped, since a write failed and its outcome is unknown; "+
+				"repair the storage and start again: %w", err))
+		case pause == lastRetry:
+			l.fail(err) // A short wait is only the storage pushing back.
+		}
+		select {
+		case <-time.After(pause):
+		case <-l.ctx.Done():
+			return context.Cause(l.ctx)
+		}
+	}
+}
+
+// drain lets the publisher see the last leaves before the log closes.
+func (l *Log) drain() {
+	if !l.shared || l.ctx.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, drainTimeout)
+	defer cancel()
+	if err := cmp.Or(l.store.Drain(ctx), l.poll(true)); err != nil {
+		l.cfg.Logger.Warn("the newest entries are stored but not yet in the tree; another front end or the next start will publish them", "error", err)
+	}
 }

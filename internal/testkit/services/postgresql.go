@@ -16,7 +16,8 @@ const nobody = 65534
 type PostgreSQL struct {
 	*Process
 	// URI reaches the database, with no password.
-	URI string
+	URI     string
+	Address string
 
 	programs string
 }
@@ -25,7 +26,7 @@ type PostgreSQL struct {
 func StartPostgreSQL(t testing.TB) *PostgreSQL {
 	t.Helper()
 	address := FreeAddress(t)
-	db := &PostgreSQL{URI: "postgresql://test@" + address + "/postgres?sslmode=disable", programs: filepath.Dir(find(t, "initdb"))}
+	db := &PostgreSQL{Address: address, URI: "postgresql://test@" + address + "/postgres?sslmode=disable", programs: filepath.Dir(find(t, "initdb"))}
 	// Another user could not enter the parent of t.TempDir.
 	dir, err := os.MkdirTemp("", "postgresql")
 	check(t, err)
@@ -41,6 +42,8 @@ func StartPostgreSQL(t testing.TB) *PostgreSQL {
 		return cmd
 	}
 	run(t, command("initdb", "--pgdata", dir, "--username", "test", "--auth", "trust", "--no-sync", "--no-locale", "--encoding", "UTF8"))
+	rules := "host all test 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+	check(t, os.WriteFile(filepath.Join(dir, "pg_hba.conf"), []byte(rules), 0o600))
 	db.Process = start(t, &Process{
 		name: "PostgreSQL", fatal: syscall.SIGQUIT,
 		command: func() *exec.Cmd {
@@ -50,6 +53,7 @@ func StartPostgreSQL(t testing.TB) *PostgreSQL {
 			return exec.CommandContext(ctx, filepath.Join(db.programs, "pg_isready"), "--dbname", db.URI).Run()
 		},
 	})
+	db.Psql("--command", `CREATE USER "`+User+`" PASSWORD '`+Password+`'`)
 	return db
 }
 

@@ -47,6 +47,14 @@ func (s *Trillian) start(t testing.TB, program, address string, flags ...string)
 	})
 }
 
+// NewDatabase makes an empty database in Trillian's PostgreSQL that belongs to User, and returns its name.
+func (s *Trillian) NewDatabase() string {
+	s.Database.t.Helper()
+	name := newName()
+	s.Database.Psql("--command", "CREATE DATABASE "+name+` OWNER "`+User+`"`)
+	return name
+}
+
 // NewTree makes an empty tree, and returns its ID.
 func (s *Trillian) NewTree(t testing.TB, kind trillian.TreeType) int64 {
 	t.Helper()

@@ -1,9 +1,12 @@
-// Package tile decodes and hashes C2SP tiles and entry bundles. It does no I/O.
+// Package tile encodes, decodes and hashes C2SP tiles and entry bundles. It does no I/O.
 package tile
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"math/bits"
+	"slices"
+	"strings"
 
 	"github.com/transparency-dev/merkle/rfc6962"
 	"github.com/transparency-dev/tessera/api/layout"
@@ -19,6 +22,9 @@ const (
 	Width = layout.TileWidth
 	// Levels is how many levels of tiles the largest tree has.
 	Levels = 64 / Height
+
+	// maxPathLength is above that of any tile in the largest tree.
+	maxPathLength = 64
 )
 
 // An ID names a tile, or at level 0 with Bundle set, the bundle under it.
@@ -52,6 +58,27 @@ func (id ID) Path() string {
 	return layout.TilePath(id.Level, id.Index, partial)
 }
 
+// ParsePath accepts only the one spelling of a tile's or a bundle's path.
+func ParsePath(path string) (ID, bool) {
+	if len(path) > maxPathLength {
+		return ID{}, false
+	}
+	var id ID
+	level, index, _ := strings.Cut(strings.TrimPrefix(path, "tile/"), "/")
+	if level == "entries" {
+		id.Bundle, level = true, "0"
+	}
+	var partial uint8
+	var err error
+	if id.Level, id.Index, partial, err = layout.ParseTileLevelIndexPartial(level, index); err != nil {
+		return ID{}, false
+	}
+	if id.Width = int(partial); partial == 0 {
+		id.Width = Width
+	}
+	return id, id.Level < Levels && id.Path() == path
+}
+
 // MaxSize returns the size of the largest valid file.
 func (id ID) MaxSize() int {
 	if id.Bundle {
@@ -75,6 +102,28 @@ func (id ID) Split(data []byte) ([][]byte, bool) {
 		items[i], rest = rest[:size:size], rest[size:]
 	}
 	return items, rest.Empty()
+}
+
+// Bundle encodes leaves of at most 65,535 bytes each.
+func Bundle(leaves [][]byte) []byte {
+	size := 2 * len(leaves)
+	for _, leaf := range leaves {
+		size += len(leaf)
+	}
+	data := make([]byte, 0, size)
+	for _, leaf := range leaves {
+		data = append(binary.BigEndian.AppendUint16(data, uint16(len(leaf))), leaf...)
+	}
+	return data
+}
+
+// Join encodes the hashes of a tile.
+func Join(hashes []entry.Hash) []byte {
+	data := make([]byte, 0, len(hashes)*sha256.Size)
+	for i := range hashes {
+		data = append(data, hashes[i][:]...)
+	}
+	return data
 }
 
 // A Tile holds a tile's hashes in row 0, and in row h the root of each whole group of 2^h of them.
@@ -115,6 +164,32 @@ func (e *Edge) Root() entry.Hash {
 		}
 	}
 	return Fold(peaks)
+}
+
+// Grow adds leaves to the edge of a tree of the given size, and returns the tiles that are new.
+func (e *Edge) Grow(size uint64, leaves [][]byte) map[ID][]byte {
+	var hashes [][]byte
+	for _, leaf := range leaves {
+		hashes = append(hashes, rfc6962.DefaultHasher.HashLeaf(leaf))
+	}
+	files := map[ID][]byte{}
+	for level := uint64(0); len(hashes) > 0; level++ {
+		id := Last(level, size)
+		var row, above [][]byte
+		for i := range id.Width {
+			row = append(row, e[level][0][i][:])
+		}
+		for part := range slices.Chunk(append(row, hashes...), Width) {
+			id.Width, e[level] = len(part), New(part)
+			files[id] = Join(e[level][0])
+			if id.Index++; id.Width == Width {
+				root := e[level].Root()
+				above, e[level] = append(above, root[:]), nil
+			}
+		}
+		hashes = above
+	}
+	return files
 }
 
 // Fold returns the root over the perfect subtrees that make up a tree, given from the smallest to the largest.
