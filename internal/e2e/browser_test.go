@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	scripted "github.com/rollcall-log/rollcall/internal/testkit/fleet"
+	"github.com/rollcall-log/rollcall/internal/testkit/tasktest"
 )
 
 const hostileName = "<img src=x onerror=alert(1)>\"'</title><script>alert(2)</script>\u202e=cmd|" +
@@ -82,13 +83,36 @@ func TestServiceDashboardOfACheatingProvider(t *testing.T) {
 		scripted.Call(15*time.Second, cheat, careless)
 	}
 
+	url := startMonitorOf(t, publish(t, l, cheat, careless))
+	awaitPage(t, url+"/findings", "Download the evidence")
+	browse(t, "cheating", url, hostileName)
+}
+
+func TestServiceDashboardDrawsATask(t *testing.T) {
+	t.Parallel()
+	l := testkit.NewLog(3)
+	l.Now = time.Now().Add(-2 * time.Minute)
+	service := scripted.New(l, hostileName, 0)
+	dir := t.TempDir()
+	given, proved := filepath.Join(dir, "task.json"), filepath.Join(dir, "proved.json")
+	check(t, os.WriteFile(given, testkit.Must(tasktest.Join(l, service.Provider).Play("id", nil).Marshal()), 0o600))
+	for range 4 {
+		scripted.Call(15*time.Second, service)
+	}
+	policyFile := publish(t, l, service)
+	check(t, exec.CommandContext(t.Context(), program("rollcall"), "graph", given, "--policy", policyFile, "-o", proved).Run())
+	url := startMonitorOf(t, policyFile)
+	awaitPage(t, url, "requests unaccounted")
+	browse(t, "task", url, proved)
+}
+
+func startMonitorOf(t *testing.T, policyFile string) (url string) {
 	var monitor struct {
 		URL string `json:"url"`
 	}
-	start(t, exec.Command(program("rollcall"), "monitor", "--json", "--policy", publish(t, l, cheat, careless), "--dir", t.TempDir(),
+	start(t, exec.Command(program("rollcall"), "monitor", "--json", "--policy", policyFile, "--dir", t.TempDir(),
 		"--listen", "127.0.0.1:0", "--poll", "1s", "--max-age", "1h")).ready(&monitor)
-	awaitPage(t, monitor.URL+"/findings", "Download the evidence")
-	browse(t, "cheating", monitor.URL, hostileName)
+	return monitor.URL
 }
 
 // publish writes a scripted log into a folder, and returns the file of a policy that trusts its fleets.

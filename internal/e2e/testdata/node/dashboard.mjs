@@ -1,5 +1,6 @@
 // Usage: dashboard.mjs CHROMIUM honest URL PROOF RESPONSE
 //        dashboard.mjs CHROMIUM cheating URL SERVICE
+//        dashboard.mjs CHROMIUM task URL TASK
 // With ROLLCALL_SCREENSHOTS set to a folder, it also saves a picture of each page that it inspects.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -206,8 +207,17 @@ async function cheating(service) {
   await inspect(page, "exhibit");
 }
 
+async function task(taskFile) {
+  const page = await open();
+  await tab(page, "Check a proof");
+  await drop(page, readFileSync(taskFile, "utf8"));
+  await heading(page, "Verified: a whole task of 10 nodes (SIMULATED)");
+  await says(page.getByRole("region", { name: "Execution graph" }), '7 Call "read": STOPPED');
+  await inspect(page, "graph");
+}
+
 try {
-  await { honest, cheating }[tour](...args);
+  await { honest, cheating, task }[tour](...args);
   assert.deepEqual(complaints, []);
 } catch (error) {
   console.error(complaints.join("\n"));
