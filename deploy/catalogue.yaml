@@ -65,7 +65,9 @@ regulations:
 
   gdpr-special:
     title: GDPR, for health and the other special categories of personal data
-    when: ['\b(health|medical|diagnos[ei]s|sick (leave|note)|religio|trade union|biometric)']
+    when:
+      - '\b(health|medical|diagnos[ei]s|sick (leave|note)|genetic|biometric)'
+      - '\b(racial|ethnic|political opinion|religio|philosophical belief|trade union|sex life|sexual orientation)'
     rules:
       - id: special-data-stays-in
         cites: GDPR Article 9(1), special categories of personal data

@@ -95,8 +95,8 @@ type Rule struct {
 // triggers are expressions to look for in a prompt.
 type triggers []*regexp.Regexp
 
-func (t triggers) match(prompt string) bool {
-	return slices.ContainsFunc(t, func(r *regexp.Regexp) bool { return r.MatchString(prompt) })
+func (t triggers) match(readings []string) bool {
+	return slices.ContainsFunc(t, func(r *regexp.Regexp) bool { return slices.ContainsFunc(readings, r.MatchString) })
 }
 
 // Load reads a catalogue's file.

@@ -207,3 +207,12 @@ func BenchmarkPlan(b *testing.B) {
 		plan(c, summaryPrompt)
 	}
 }
+
+func TestPastedTextHidesNoTrigger(t *testing.T) {
+	c := example()
+	for _, words := range []string{"medi\u00adcal", "hea\u200blth", "ｈｅａｌｔｈ", "sick\u00a0\r\nleave", "ethnic origin"} {
+		if m := plan(c, "Summarise the notes on "+words); !slices.Contains(m.Regulations, "gdpr-special") {
+			t.Errorf("%+q triggers only %q", words, m.Regulations)
+		}
+	}
+}

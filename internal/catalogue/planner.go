@@ -7,9 +7,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/text/unicode/norm"
 )
 
 // MaxPromptSize is the most bytes in a task's prompt.
@@ -59,13 +61,23 @@ func checkPromptText(prompt string) error {
 	return nil
 }
 
-// spaced makes each run of white space one space, so that a wrapped line hides no phrase from a trigger.
-func spaced(prompt string) string { return strings.Join(strings.Fields(prompt), " ") }
+// readings are what triggers search: the prompt as typed, and as it looks. So no wrapped line hides a phrase, nor
+// the soft hyphens, ligatures and split accents of pasted text.
+func readings(prompt string) []string {
+	spaced := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	visible := strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return r
+	}, prompt)
+	return slices.Compact([]string{spaced(prompt), spaced(norm.NFKC.String(visible))})
+}
 
 func (c *Catalogue) triggered(prompt string) (regulations []string) {
-	prompt = spaced(prompt)
+	read := readings(prompt)
 	for _, r := range c.Regulations {
-		if r.when.match(prompt) {
+		if r.when.match(read) {
 			regulations = append(regulations, r.Name)
 		}
 	}
@@ -75,8 +87,8 @@ func (c *Catalogue) triggered(prompt string) (regulations []string) {
 // RulesPlanner is the [Planner] that picks the first task type that the prompt triggers, or else the default one.
 // It leaves out the tools whose own triggers do not match. Anyone with the prompt can repeat its choice.
 func RulesPlanner(_ context.Context, c *Catalogue, prompt string) (Choice, error) {
-	prompt = spaced(prompt)
-	task := find(c.Tasks, func(t *Task) bool { return t.when.match(prompt) })
+	read := readings(prompt)
+	task := find(c.Tasks, func(t *Task) bool { return t.when.match(read) })
 	if task == nil {
 		task = c.fallback
 	}
@@ -85,7 +97,7 @@ func RulesPlanner(_ context.Context, c *Catalogue, prompt string) (Choice, error
 	}
 	calls := maps.Clone(task.Calls)
 	maps.DeleteFunc(calls, func(tool string, _ int) bool {
-		return task.toolWhen[tool] != nil && !task.toolWhen[tool].match(prompt)
+		return task.toolWhen[tool] != nil && !task.toolWhen[tool].match(read)
 	})
 	return Choice{Task: task.Name, Calls: calls}, nil
 }

@@ -17,6 +17,8 @@ const (
 	maxBindings     = 4096
 	maxCalls        = 4096
 	maxPatternBytes = 1024
+	// maxWordsBytes limits a rule's citation and its text, which every denial repeats.
+	maxWordsBytes = 1024
 )
 
 // A name fits a verdict in a record, and means the same to every reader.
@@ -121,7 +123,7 @@ func (r *reader) rule(v yamlfile.Value, regulation string, tools []string) *Rule
 		v.Need("cites")
 	}
 	rule := &Rule{
-		ID: v.Need("id").Text(), Regulation: regulation, Cites: oneLine(v.Get("cites")), Text: oneLine(v.Get("text")),
+		ID: v.Need("id").Text(), Regulation: regulation, Cites: ruleWords(v.Get("cites")), Text: ruleWords(v.Get("text")),
 		Tools:    slices.Sorted(slices.Values(tools)),
 		Forbid:   v.Get("forbid").Bool(),
 		After:    references(v, "after", tools),
@@ -187,6 +189,14 @@ func (r *reader) programs(v yamlfile.Value, rule *Rule) map[string]*program {
 }
 
 func oneLine(v yamlfile.Value) string { return strings.Join(strings.Fields(v.Text()), " ") }
+
+func ruleWords(v yamlfile.Value) string {
+	text := oneLine(v)
+	if len(text) > maxWordsBytes {
+		v.Fail("has %d bytes, over the limit of %d; move the rest to a comment", len(text), maxWordsBytes)
+	}
+	return text
+}
 
 func checkName(v yamlfile.Value, name string) {
 	if !namePattern.MatchString(name) {

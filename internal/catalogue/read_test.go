@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"maps"
+	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -41,6 +44,7 @@ func TestBadCatalogues(t *testing.T) {
 		{"default_task: converse", "default_task: chat", "not one of"},
 		{"{find_customer: 3,", "{find_customer: ,", "missing or empty"},
 		{"require: args.id in prompt.customers", "require: !has(args.id) || false", "put it in quotes"},
+		{"text: Write only", "text: " + strings.Repeat("x", maxWordsBytes), "move the rest"},
 		{"name:", "#" + strings.Repeat("x", MaxSize) + "\nname:", "over the limit"},
 	} {
 		if !strings.Contains(text, test[0]) {
@@ -101,6 +105,24 @@ func TestExampleCitesEveryRule(t *testing.T) {
 	}
 	if !strings.Contains(c.Notice, "NOT LEGAL ADVICE") || c.Warnings() != nil {
 		t.Errorf("notice %q, warnings %q", c.Notice, c.Warnings())
+	}
+}
+
+func TestTheManualIsTrue(t *testing.T) {
+	manual := strings.ReplaceAll(string(must(os.ReadFile("../../docs/catalogue.md"))), "\r\n", "\n")
+	_, sample, _ := strings.Cut(manual, "```yaml\n")
+	sample, _, _ = strings.Cut(sample, "```")
+	if warnings := must(Parse("the manual", []byte(sample))).Warnings(); warnings != nil {
+		t.Errorf("its sample has the warnings %q", warnings)
+	}
+	names := slices.Concat(restrictions, grantKeys, slices.Collect(maps.Keys(helpers)))
+	for code := range meanings {
+		names = append(names, string(code))
+	}
+	for _, name := range names {
+		if !strings.Contains(manual, "`"+name) {
+			t.Errorf("it lacks %s", name)
+		}
 	}
 }
 
