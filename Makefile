@@ -4,16 +4,24 @@ with_tools := PATH="$(CURDIR)/.tools/bin:$$PATH"
 # Installs programs at the versions that tools/go.mod pins.
 go_install := GOBIN="$(CURDIR)/.tools/bin" go -C tools install
 
-.PHONY: build reproducible demo test test-services lint generate linters plugins
+.PHONY: build dist reproducible demo test test-services lint generate linters plugins
 
 # Every setting that shapes the programs' bytes. None is empty, since Go would then take it from "go env -w":
 # a lone comma is a list of no experiments.
 fixed_settings := CGO_ENABLED=0 GOFLAGS=-mod=readonly GOEXPERIMENT=, GOAMD64=v1 GOARM64=v8.0 GOFIPS140=off GOWORK=off GO_EXTLINK_ENABLED=0
 programs := ./cmd/...
+bin := bin
+stamp :=
+platforms :=
+dist := dist
 
 # Both programs, into bin/. Their bytes depend only on the source, the version of Go, GOOS and GOARCH.
 build:
-	$(fixed_settings) go build -trimpath -buildvcs=false -ldflags=-buildid= -o bin/ $(programs)
+	$(fixed_settings) go build -trimpath -buildvcs=false -ldflags="$(strip -buildid= $(stamp))" -o "$(bin)/" $(programs)
+
+# Archives and their checksums, into dist/. For fewer than all four: make dist platforms=linux/amd64
+dist:
+	go run ./internal/release/dist "$(dist)" $(platforms)
 
 reproducible:
 	bash .ci/reproducible

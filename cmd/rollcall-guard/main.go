@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/internal/relay"
+	"github.com/rollcall-log/rollcall/internal/release"
 	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
@@ -21,6 +22,7 @@ const usage = `Usage:
   rollcall-guard --config vsock:CID:PORT  the same, with the files that "rollcall relay" serves there
   rollcall-guard --evidence PLATFORM      write evidence with all-zero user data: nitro, sev-snp, tdx or simulated
   rollcall-guard --measurement            print this program's SIMULATED measurement, for a policy
+  rollcall-guard --version                print its version
 
 Exit status: 0 drained; 1 could not attest, enrol or drain; 2 wrong usage or configuration.
 `
@@ -60,6 +62,7 @@ func (m machine) run(ctx context.Context, args []string) (status int) {
 	flags.SetOutput(m.stderr)
 	flags.Usage = func() { fmt.Fprint(m.stderr, usage) }
 	config, platform, measurement := flags.String("config", "", ""), flags.String("evidence", "", ""), flags.Bool("measurement", false, "")
+	version := flags.Bool("version", false, "")
 	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
 		return 0
 	} else if err != nil {
@@ -77,6 +80,9 @@ func (m machine) run(ctx context.Context, args []string) (status int) {
 			return m.serve(ctx, c, declared, nil)
 		case *platform != "":
 			return m.writeEvidence(*platform)
+		case *version:
+			_, err := fmt.Fprintln(m.stdout, "rollcall-guard", release.This())
+			return m.fail(exitFailed, err)
 		case *measurement:
 			digest, err := measure()
 			if err == nil {

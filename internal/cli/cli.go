@@ -59,6 +59,10 @@ Exit status: 0 all is well; 1 a check failed; 2 wrong usage or unreadable input;
 			root.AddCommand(command)
 		}
 	}
+	root.AddCommand(versionCommand(out))
+	if len(args) > 0 && args[0] == "--version" {
+		args = append([]string{"version"}, args[1:]...)
+	}
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -48,6 +48,7 @@ func demoCommand(out *output) *cobra.Command {
 		},
 	}
 	c.Flags().StringVar(&name, "scenario", "", "play only this `one`: "+strings.Join(names, ", "))
+	_ = c.RegisterFlagCompletionFunc("scenario", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 	c.Flags().StringVar(&dir, "dir", "", "a new `folder` in which to leave the log and policy; a tour makes one inside for each scenario")
 	c.Flags().StringVar(&trafficFile, "traffic", "", "`file` of prompts: MT-Bench's question.jsonl, or one on each line")
 	return c

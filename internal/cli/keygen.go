@@ -19,7 +19,8 @@ func keygenCommand(out *output) *cobra.Command {
 		Short: "Write a private key file and print its verifier key",
 		Long: `Writes a private key file that only its owner can read, and prints the verifier key to put in policies.
 A log's NAME is its origin, such as example.com/log. An existing file is never overwritten.`,
-		Args: arguments(2),
+		Args:      arguments(2),
+		ValidArgs: keyRoles,
 		RunE: func(_ *cobra.Command, args []string) error {
 			role := strings.ToLower(args[0])
 			if !slices.Contains(keyRoles, role) {
