@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
+
+	"google.golang.org/grpc/peer"
 
 	"github.com/rollcall-log/rollcall/entry"
 	pb "github.com/rollcall-log/rollcall/proto/rollcall/v1"
@@ -34,15 +37,22 @@ func (s *Service) admit(ctx context.Context, leaf []byte) (*flight, *pb.Refused)
 	if err := s.available(); err != nil {
 		return nil, refuse(unavailable, "%v", err)
 	}
-	e, err := entry.Parse(s.origin, leaf)
-	if err != nil {
-		return nil, refuse(invalid, "%v", err)
+	e, unfit := s.parse(ctx, leaf)
+	if unfit != nil {
+		return nil, unfit
 	}
 	// A duplicate gets the answers of its first sending, whatever would be said of it today.
 	refused := s.judgeFreshly(ctx, e)
-	f, err := s.board(e, refused == nil)
+	var from *submitter
+	if refused == nil {
+		var err error
+		if from, err = s.submitterOf(e); err != nil {
+			return nil, refuse(unavailable, "%v", s.trouble(ctx, err))
+		}
+	}
+	f, err := s.board(e, from)
 	switch {
-	case errors.Is(err, errBacklog):
+	case errors.Is(err, errBacklog), errors.Is(err, errRate):
 		return nil, refuse(unavailable, "%v", err)
 	case err != nil:
 		return nil, refuse(unavailable, "%v", s.trouble(ctx, err))
@@ -51,6 +61,25 @@ func (s *Service) admit(ctx context.Context, leaf []byte) (*flight, *pb.Refused)
 	}
 	f.add()
 	return f, nil
+}
+
+// parse checks signatures, which anyone can make the log do. One address gets no more turns at once than there are
+// processors, however many streams it opens, so others get theirs.
+func (s *Service) parse(ctx context.Context, leaf []byte) (*entry.Entry, *pb.Refused) {
+	var address net.Addr
+	if p, ok := peer.FromContext(ctx); ok {
+		address = p.Addr
+	}
+	release, err := s.parsing.Wait(ctx, address)
+	if err != nil {
+		return nil, refuse(unavailable, "%v", errClosed)
+	}
+	defer release()
+	e, err := entry.Parse(s.origin, leaf)
+	if err != nil {
+		return nil, refuse(invalid, "%v", err)
+	}
+	return e, nil
 }
 
 // judge returns nil if a well-signed entry may be logged.

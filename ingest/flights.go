@@ -3,20 +3,11 @@ package ingest
 import (
 	"bytes"
 	"context"
-	"errors"
 	"sync"
+	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 )
-
-const (
-	// maxBacklog bounds the bytes of entries that are admitted and not yet under a checkpoint, as when the
-	// witnesses are down. Each entry counts flightOverhead more than its size.
-	maxBacklog     = 128 << 20
-	flightOverhead = 1 << 10
-)
-
-var errBacklog = errors.New("the log has too many entries waiting for its witnesses; resend later")
 
 // A flight is an entry's way into the log, shared by everyone who submits it.
 type flight struct {
@@ -26,7 +17,8 @@ type flight struct {
 	landed chan struct{}
 	index  uint64
 	// leaf has had its signatures verified. It is dropped on landing, and guarded by the mutex of flights.
-	leaf []byte
+	leaf  []byte
+	share *share
 }
 
 // landedAt returns the flight of an entry that is already in the index.
@@ -50,9 +42,9 @@ func (f *flight) awaitIndex(ctx context.Context) (uint64, error) {
 // flights has the admitted entries that the index lacks. One leaves only after the index has it, so an entry
 // that is looked for here first and there second is never missed.
 type flights struct {
-	mu      sync.Mutex
-	byID    map[entry.Hash]*flight
-	backlog int
+	mu                  sync.Mutex
+	byID                map[entry.Hash]*flight
+	services, verifiers *pool
 }
 
 func (fs *flights) get(id entry.Hash) *flight {
@@ -75,16 +67,16 @@ func (fs *flights) land(indexes map[entry.Hash]uint64) {
 	for id, index := range indexes {
 		if f := fs.byID[id]; f != nil {
 			delete(fs.byID, id)
-			fs.backlog -= len(f.leaf) + flightOverhead
+			f.share.release(len(f.leaf))
 			f.index, f.leaf = index, nil
 			close(f.landed)
 		}
 	}
 }
 
-// board returns the flight of an entry that is under way or logged. Failing that it starts one, if admitted.
+// board returns the flight of an entry that is under way or logged. Failing that it starts one, unless from is nil.
 // Looking and starting are one step, so that of two who send an entry at once only one adds it.
-func (s *Service) board(e *entry.Entry, admitted bool) (*flight, error) {
+func (s *Service) board(e *entry.Entry, from *submitter) (*flight, error) {
 	fs := &s.flights
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
@@ -97,15 +89,20 @@ func (s *Service) board(e *entry.Entry, admitted bool) (*flight, error) {
 		return nil, err
 	case logged != nil:
 		return landedAt(logged.Index), nil
-	case !admitted:
+	case from == nil:
 		return nil, nil
-	case fs.backlog+len(e.Leaf)+flightOverhead > maxBacklog:
-		return nil, errBacklog
+	}
+	room := fs.services
+	if from.verifier {
+		room = fs.verifiers
 	}
 	leaf := e.Leaf
 	f := &flight{leaf: leaf, landed: make(chan struct{})}
+	if f.share, err = room.take(from.id, len(leaf), time.Now()); err != nil {
+		return nil, err
+	}
 	// The add outlives the stream that brought the entry, since others may be waiting for it.
 	f.add = sync.OnceValue(func() func() error { return s.cfg.Log.Add(s.ctx, leaf) })
-	fs.byID[e.ID], fs.backlog = f, fs.backlog+len(leaf)+flightOverhead
+	fs.byID[e.ID] = f
 	return f, nil
 }

@@ -167,7 +167,7 @@ func (u *update) interpret(e *entry.Entry, here *location) error {
 	case *entry.Nonce:
 		u.Nonce, u.HasNonce = here.Index, true
 	case *entry.Declaration:
-		here.Role, here.Key = entry.TypeDeclaration, body.EnrolmentKey
+		here.Role, here.Key, here.Service = entry.TypeDeclaration, body.EnrolmentKey, serviceID(body.Service)
 		u.values[enrolmentKeyKey(body.Service, body.EnrolmentKey)] = []byte{1}
 	case *entry.Blob:
 		here.Role = entry.TypeBlob
@@ -176,7 +176,7 @@ func (u *update) interpret(e *entry.Entry, here *location) error {
 			u.putApproval(body, e.Signers[0], here.Index)
 		}
 	case *entry.Enrolment:
-		here.Role, here.Key, here.Declaration = entry.TypeEnrolment, e.Signers[0], parent.Index
+		here.Role, here.Key, here.Declaration, here.Service = entry.TypeEnrolment, e.Signers[0], parent.Index, parent.Service
 	case *entry.Batch:
 		putTickets(u.values, body, here.Index)
 		if body.Final {

@@ -49,6 +49,8 @@ type location struct {
 	Key entry.PublicKey
 	// Declaration is the index of an enrolment's declaration.
 	Declaration uint64
+	// Service is the [serviceID] of a declaration or an enrolment.
+	Service entry.Hash
 }
 
 func (l location) marshal() []byte {

@@ -10,13 +10,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/health"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/quota"
 	"github.com/rollcall-log/rollcall/log/server"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -41,8 +44,11 @@ type Config struct {
 	Verifiers []entry.PublicKey
 	// RetiredEnrolmentKeys may no longer sign enrolments or blobs. Guards that have enrolled go on.
 	RetiredEnrolmentKeys []entry.PublicKey
-	// Logger may be nil.
-	Logger *slog.Logger
+	// ServiceRate and VerifierRate are the bytes of new entries that each may add in a second, or 0 for any number.
+	ServiceRate, VerifierRate int
+	// Logger and Metrics may be nil.
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
 }
 
 // A Service admits entries to one log. It is safe for concurrent use.
@@ -61,6 +67,8 @@ type Service struct {
 	ready chan struct{}
 
 	flights flights
+	parsing *quota.Slots
+	answers answerCounters
 	// lookups has a token for each proof being assembled, and leaves has the latest leaves read for them, by index.
 	lookups chan struct{}
 	leaves  *lru.Cache[uint64, []byte]
@@ -83,9 +91,11 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	s := &Service{
 		cfg: cfg, origin: origin, health: health.NewServer(), ready: make(chan struct{}),
-		flights: flights{byID: map[entry.Hash]*flight{}}, lookups: make(chan struct{}, maxLookups),
-		followerDone: make(chan struct{}),
+		flights: flights{byID: map[entry.Hash]*flight{},
+			services: newPool(servicesBacklog, cfg.ServiceRate), verifiers: newPool(verifiersBacklog, cfg.VerifierRate)},
+		parsing: quota.New(runtime.GOMAXPROCS(0)), lookups: make(chan struct{}, maxLookups), followerDone: make(chan struct{}),
 	}
+	s.registerMetrics()
 	if s.leaves, err = lru.New[uint64, []byte](cachedLeaves); err != nil {
 		return nil, err
 	}

@@ -50,6 +50,7 @@ func (p *pipeline) receive(ctx context.Context) error {
 		}
 		sub := submission{tag: req.GetTag()}
 		sub.flight, sub.refused = p.admit(ctx, req.GetEntry())
+		p.answers[sub.refused.GetReason()].Inc()
 		if err := pass(ctx, p.admitted, sub); err != nil {
 			return err
 		}

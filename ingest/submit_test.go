@@ -104,16 +104,16 @@ func TestEntriesAreAcceptedWhileTheWitnessIsDown(t *testing.T) {
 	fill := func(bytes int) {
 		w.service.flights.mu.Lock()
 		defer w.service.flights.mu.Unlock()
-		w.service.flights.backlog += bytes
+		w.service.flights.services.used += bytes
 	}
-	fill(maxBacklog)
+	fill(servicesBacklog)
 	if _, refused := w.service.admit(w.ctx, numbered(2).Leaf); refused.GetReason() != unavailable {
 		t.Errorf("a new entry: got %v", refused)
 	}
 	if _, refused := w.service.admit(w.ctx, numbered(1).Leaf); refused != nil {
 		t.Errorf("a duplicate: got %v", refused)
 	}
-	fill(-maxBacklog)
+	fill(-servicesBacklog)
 
 	w.witnessDown.Store(false)
 	for tag, want := range []uint64{0, 1, 0} {
@@ -124,8 +124,8 @@ func TestEntriesAreAcceptedWhileTheWitnessIsDown(t *testing.T) {
 	fs := &w.service.flights
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	if fs.backlog != 0 || len(fs.byID) != 0 {
-		t.Errorf("%d entries and %d bytes are still counted", len(fs.byID), fs.backlog)
+	if fs.services.used != 0 || len(fs.byID) != 0 {
+		t.Errorf("%d entries and %d bytes are still counted", len(fs.byID), fs.services.used)
 	}
 }
 
