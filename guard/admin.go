@@ -1,10 +1,7 @@
 package guard
 
 import (
-	"bytes"
-	"context"
 	"fmt"
-	"log"
 	"log/slog"
 	"net/http"
 	"time"
@@ -12,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/rollcall-log/rollcall/guard/internal/roll"
+	"github.com/rollcall-log/rollcall/internal/secure"
 )
 
 const adminTimeout = 10 * time.Second
@@ -66,17 +64,5 @@ func (g *Guard) publicServer() *http.Server {
 
 func newServer(h http.Handler, logger *slog.Logger) *http.Server {
 	return &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		MaxHeaderBytes: 64 << 10, ErrorLog: log.New(serverErrors{logger}, "", 0)}
-}
-
-// serverErrors logs a server's complaints. Any port scan or TCP health check fails a handshake, so that is no warning.
-type serverErrors struct{ logger *slog.Logger }
-
-func (s serverErrors) Write(line []byte) (int, error) {
-	level := slog.LevelWarn
-	if bytes.HasPrefix(line, []byte("http: TLS handshake error")) {
-		level = slog.LevelDebug
-	}
-	s.logger.Log(context.Background(), level, string(bytes.TrimSpace(line)))
-	return len(line), nil
+		MaxHeaderBytes: 64 << 10, ErrorLog: secure.ErrorLog(logger)}
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/agent"
@@ -16,6 +17,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/safeguard"
 	"github.com/rollcall-log/rollcall/internal/sandbox"
 	"github.com/rollcall-log/rollcall/internal/socket"
+	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
 const maxPlanTokens = 1024
@@ -83,7 +85,7 @@ func (c *Config) protected(env Environment) (p sandbox.Protected, err error) {
 		absolute, absErr := filepath.Abs(path)
 		p.Paths, err = append(p.Paths, absolute), errors.Join(err, absErr)
 	}
-	addresses := []string{c.Ingest}
+	addresses := strings.Split(strings.ReplaceAll(c.Ingest, yamlfile.TLSPrefix, ""), ",")
 	if env.Admin != nil && env.Admin.Addr().Network() == "tcp" {
 		addresses = append(addresses, env.Admin.Addr().String())
 	}

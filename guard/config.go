@@ -88,7 +88,7 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 	}
 	c := &Config{
 		Listen:     cmp.Or(address(doc.Get("listen"), socket.CheckListen), "127.0.0.1:8000"),
-		Ingest:     doc.Need("ingest").FrontEnds(func(v yamlfile.Value) string { return address(v, socket.CheckDial) }),
+		Ingest:     doc.Need("ingest").Ingest(doc.Get("ingest_tls"), func(v yamlfile.Value) string { return address(v, socket.CheckDial) }),
 		TEE:        doc.Need("tee").OneOf("simulated", "nitro", "sev-snp", "tdx"),
 		Collateral: doc.Get("collateral").Path(),
 		files:      files{doc.Need("log_policy").Path(), doc.Need("enrolment_key").Path(), doc.Need("declaration").Path()},
@@ -115,6 +115,7 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 	c.files = *cmp.Or(given, &c.files)
 	c.DeclarationFile = c.files.declaration
 	c.loadOperation(doc)
+	c.loadAccess(doc)
 	c.maxOpenRequests = int(doc.Get("max_open_requests").Uint(min(max(1024, uint64(c.declaration.Window)), maxOpenRequests), 1, maxOpenRequests))
 	c.declaration.Unchecked = doc.Get("unchecked").SomeOf(chat.Kinds...)
 	c.loadModels(doc)

@@ -23,6 +23,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/proxy"
 	"github.com/rollcall-log/rollcall/guard/internal/roll"
+	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/internal/socket"
 	"github.com/rollcall-log/rollcall/internal/spool"
 	rollcallv1 "github.com/rollcall-log/rollcall/proto/rollcall/v1"
@@ -167,7 +168,7 @@ func (g *Guard) Serve(ctx context.Context, l net.Listener) error {
 	public, serveErr := g.publicServer(), make(chan error, 2)
 	if g.env.Admin != nil {
 		admin := g.adminServer()
-		wg.Go(func() { serveErr <- admin.Serve(g.env.Admin) })
+		wg.Go(func() { serveErr <- admin.Serve(secure.Wrap(g.env.Admin, g.config.adminTLS)) })
 		defer admin.Close()
 	}
 	if g.identity != nil {

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"time"
@@ -12,14 +13,15 @@ import (
 // operation is the part of a configuration that says how a guard is run, and not what it checks.
 // docs/operating.md lists its keys.
 type operation struct {
-	drain, drainDelay time.Duration
-	admin, spool      string
-	tls               *tlsConfig
-	jsonLogs          bool
-	logLevel          slog.Level
+	drain, drainDelay   time.Duration
+	admin, spool        string
+	tls                 *tlsConfig
+	adminTLS, ingestTLS *tls.Config
+	jsonLogs            bool
+	logLevel            slog.Level
 }
 
-var operationKeys = []string{"drain", "drain_delay", "admin", "spool", "tls", "logging"}
+var operationKeys = []string{"drain", "drain_delay", "admin", "spool", "tls", "admin_tls", "ingest_tls", "allow_plaintext", "logging"}
 
 func (c *Config) loadOperation(doc yamlfile.Value) {
 	c.drain = doc.Get("drain").Duration(30*time.Second, 100*time.Millisecond, day)
@@ -27,10 +29,6 @@ func (c *Config) loadOperation(doc yamlfile.Value) {
 	c.admin = address(doc.Get("admin"), socket.CheckListen)
 	if doc.Has("spool") {
 		c.spool = doc.Need("spool").Path()
-	}
-	// An empty "tls" must not pass for none, and leave the guard speaking plain HTTP.
-	if doc.Has("tls") {
-		c.tls = c.loadTLS(doc.Need("tls"))
 	}
 	logging := doc.Get("logging").Keys("format", "level")
 	c.jsonLogs = logging.Get("format").OneOf("text", "json") == "json"
@@ -43,9 +41,6 @@ func (c *Config) AdminAddress() string { return c.admin }
 
 // SpoolFolder returns the host's folder for signed batches, or "" if there is none.
 func (c *Config) SpoolFolder() string { return c.spool }
-
-// ServesTLS reports whether clients must speak TLS to the guard.
-func (c *Config) ServesTLS() bool { return c.tls != nil }
 
 // Logger returns one that writes to w, in the configured format and from the configured level up.
 func (c *Config) Logger(w io.Writer) *slog.Logger {

@@ -40,11 +40,12 @@ func Load(path string) (*Policy, error) {
 		doc.Get("draft").Fail("marks a policy that holds only what the log said of itself; confirm the fingerprints, " +
 			"decide what the comments ask, and then delete this line")
 	}
-	log := doc.Need("log").Keys("url", "mirror", "ingest", "policy")
+	log := doc.Need("log").Keys("url", "mirror", "ingest", "ingest_tls", "policy")
 	p := &Policy{
 		URL:            locations(log.Get("url")),
 		Mirror:         location(log.Get("mirror")),
-		Ingest:         log.Get("ingest").FrontEnds(func(v yamlfile.Value) string { return v.Address("") }),
+		Ingest:         log.Get("ingest").Ingest(log.Get("ingest_tls"), func(v yamlfile.Value) string { return v.Address("") }),
+		IngestTLS:      ingestTLS(log.Get("ingest_tls")),
 		Verifiers:      rangedList(doc.Get("verifiers"), "key", signerKey),
 		Rulers:         rangedList(doc.Get("rulings"), "key", signerKey),
 		Auditors:       rangedList(doc.Get("auditors"), "key", signerKey),
@@ -66,6 +67,16 @@ func Load(path string) (*Policy, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+func ingestTLS(v yamlfile.Value) (files IngestTLS) {
+	if ca := v.Keys("ca_file", "certificate", "key").Get("ca_file"); ca.Present() {
+		files.CAFile = ca.Path()
+	}
+	if v.Has("certificate") || v.Has("key") {
+		files.Certificate, files.Key = v.Need("certificate").Path(), v.Need("key").Path()
+	}
+	return files
 }
 
 // locations takes one folder, or the URLs of a log's front ends.

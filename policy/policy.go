@@ -18,6 +18,7 @@ type Policy struct {
 	// URL is where the log is read: a URL or a folder. Mirror is read if that cannot be reached, and Ingest is
 	// the gRPC address. Any may be empty. None is trusted.
 	URL, Mirror, Ingest string
+	IngestTLS           IngestTLS
 
 	Logs      []Ranged[*Log]
 	Verifiers []Ranged[entry.PublicKey]
@@ -44,6 +45,14 @@ type Policy struct {
 	Floors []Ranged[Floor]
 	// PatchingGrace is how long firmware stays acceptable after its successor is announced.
 	PatchingGrace time.Duration
+}
+
+// IngestTLS names the files for submitting to an address that starts with tls://. They are read only for that.
+type IngestTLS struct {
+	// CAFile has the authorities to trust in place of the system's.
+	CAFile string
+	// Certificate and Key are the submitter's own, for a log that asks for one.
+	Certificate, Key string
 }
 
 // A Service is what a policy trusts for one service.

@@ -31,7 +31,7 @@ func (m machine) serveIn(ctx context.Context, config *guard.Config, declared *gu
 	if err != nil {
 		return exitFailed, err
 	}
-	conn, err := dial.FrontEndsOn(m.network, config.Ingest)
+	conn, err := dial.Dialer{TLS: config.IngestTLS(), Network: &m.network}.FrontEnds(config.Ingest)
 	if err != nil {
 		return exitUsage, err
 	}
@@ -54,8 +54,9 @@ func (m machine) serveIn(ctx context.Context, config *guard.Config, declared *gu
 	if err != nil {
 		return exitUsage, err
 	}
+	publicTLS, adminTLS := config.ServesTLS()
 	if env.Admin != nil {
-		fmt.Fprintf(m.stdout, "admin at %s\n", location(config.AdminAddress(), env.Admin, false))
+		fmt.Fprintf(m.stdout, "admin at %s\n", location(config.AdminAddress(), env.Admin, adminTLS))
 	}
 
 	kind := t.Platform()
@@ -69,7 +70,7 @@ func (m machine) serveIn(ctx context.Context, config *guard.Config, declared *gu
 	wg.Go(func() {
 		select {
 		case <-g.Ready():
-			fmt.Fprintf(m.stdout, "serving at %s in a %s enclave\n", location(config.Listen, listener, config.ServesTLS()), kind)
+			fmt.Fprintf(m.stdout, "serving at %s in a %s enclave\n", location(config.Listen, listener, publicTLS), kind)
 		case <-served:
 		}
 	})

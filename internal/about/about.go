@@ -16,6 +16,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/userfile"
+	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -32,7 +33,7 @@ const (
 // A Log is what a log says of itself.
 type Log struct {
 	Policy *policy.Log
-	// Ingest is HOST:PORT, or :PORT on the host from which the log is read, or "".
+	// Ingest is HOST:PORT, or :PORT on the host from which the log is read, or "". The first two may follow tls://.
 	Ingest string
 }
 
@@ -93,11 +94,12 @@ func Parse(data []byte) (*Log, error) {
 
 var plainHost = regexp.MustCompile(`^[0-9A-Za-z._:-]{0,253}$`)
 
-// CheckIngest accepts HOST:PORT and :PORT, in ASCII.
+// CheckIngest accepts HOST:PORT and :PORT, in ASCII, after tls:// or not.
 func CheckIngest(address string) error {
+	address, _ = yamlfile.CutTLS(address)
 	host, port, err := net.SplitHostPort(address)
 	if n, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || n == 0 || !plainHost.MatchString(host) {
-		return errors.New("an ingest address is HOST:PORT, with a host name in ASCII and a port other than 0")
+		return errors.New("an ingest address is HOST:PORT or tls://HOST:PORT, with a host name in ASCII and a port other than 0")
 	}
 	return nil
 }

@@ -198,6 +198,9 @@ func logPolicies(text []byte, keys []string) (names []string, err error) {
 			v.Fail("is a folder, and a published policy may name only a URL")
 		}
 	}
+	if section.Has("ingest_tls") {
+		section.Fail(`has "ingest_tls", and a published policy may name no file of yours`)
+	}
 	for _, item := range section.Need("policy").List() {
 		if item.IsMap() {
 			item = item.Need("file")

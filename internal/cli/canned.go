@@ -9,23 +9,23 @@ import (
 )
 
 func cannedModelCommand(out *output) *cobra.Command {
-	var address string
+	var at listenFlags
 	c := &cobra.Command{
 		Use:   "canned-model [--listen ADDRESS]",
 		Short: "Serve a stand-in model, to try a guard without a real one",
 		Long:  `Serves chat completions with a fixed reply. "Say: X" gets the reply X, and "Say backwards: X" gets X reversed.`,
 		Args:  arguments(0),
 		RunE: func(c *cobra.Command, _ []string) error {
-			l, err := listen(address)
+			logger := out.logger(slog.LevelInfo)
+			l, url, err := at.open(logger)
 			if err != nil {
 				return err
 			}
-			url := "http://" + l.Addr().String()
 			out.line("canned model serving at %s", url)
 			out.object(map[string]string{"url": url})
-			return serveUntilStopped(c.Context(), l, canned.Handler(), out.logger(slog.LevelInfo))
+			return serveUntilStopped(c.Context(), l, canned.Handler(), logger)
 		},
 	}
-	c.Flags().StringVar(&address, "listen", "127.0.0.1:8070", "the `address` to listen on")
+	at.add(c, "127.0.0.1:8070")
 	return c
 }

@@ -27,7 +27,8 @@ const lastLook = 3 * time.Second
 type clientFlags struct {
 	policyFlags
 	options                verify.TransportOptions
-	url, address, caFile   string
+	at                     listenFlags
+	url, caFile            string
 	hosts                  []string
 	timeout, maxAge, drain *duration
 }
@@ -46,7 +47,7 @@ answer to that very request; otherwise the SDK raises an error. Each proof is ke
 	f.addLog(c)
 	required(c, &f.url, "url", "the provider's base `URL`")
 	required(c, &f.options.Dir, "dir", "the `folder` for proofs")
-	c.Flags().StringVar(&f.address, "listen", "127.0.0.1:8060", "the `address` to listen on")
+	f.at.add(c, "127.0.0.1:8060")
 	c.Flags().StringVar(&f.options.Service, "service", "", "the service's `name`, if the policy has several")
 	c.Flags().BoolVar(&f.options.WaitForLog, "wait-for-log", false, "release a response only once its record is in the log")
 	c.Flags().BoolVar(&f.options.HoldStreams, "hold-streams", false, "release no part of a stream before its receipt is checked")
@@ -83,20 +84,19 @@ func (f *clientFlags) run(c *cobra.Command, out *output) (err error) {
 	if err != nil {
 		return err
 	}
-	l, err := listen(f.address)
+	o.Logger = out.logger(slog.LevelInfo)
+	l, base, err := f.at.open(o.Logger)
 	if err != nil {
 		return err
 	}
 	defer l.Close()
-	o.Logger = out.logger(slog.LevelInfo)
 	checker, err := openTransport(o)
 	if err != nil {
 		return err
 	}
 	defer checker.Close()
 
-	base := "http://" + l.Addr().String()
-	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() && f.at.Certificate == "" {
 		out.notice("%s is not loopback: prompts, keys and checked replies cross that network unprotected", l.Addr())
 	}
 	for _, note := range policyCaveats(o.Policy, service) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +15,6 @@ import (
 	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/report"
-	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
 var providerCommands = group{"For providers:", commands{manifestCommand, catalogueCommand, declareCommand, importCommand, collateralCommand}}
@@ -45,9 +43,11 @@ configuration names under "declaration". The guard starts only while its configu
 		if err != nil {
 			return err
 		}
-		if address = cmp.Or(address, config.Ingest); socket.IsVsock(address) {
-			return fmt.Errorf("%s leads to the log only from inside the enclave; give --ingest with the log's HOST:PORT", address)
+		ingest, hangUp, err := connectAsGuard(config, address)
+		if err != nil {
+			return err
 		}
+		defer hangUp()
 		key, err := keyfile.Load(keyFile)
 		if err != nil {
 			return err
@@ -63,11 +63,6 @@ configuration names under "declaration". The guard starts only while its configu
 		if err != nil {
 			return err
 		}
-		ingest, hangUp, err := connect(address)
-		if err != nil {
-			return err
-		}
-		defer hangUp()
 		ctx, cancel := context.WithTimeout(c.Context(), timeout.Duration)
 		defer cancel()
 		inclusion, err := ingest.Publish(ctx, declared.Entry.Leaf, config.Log().Open)

@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/ingest/client"
+	"github.com/rollcall-log/rollcall/ingest/failover"
 	"github.com/rollcall-log/rollcall/internal/dial"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
@@ -131,11 +133,16 @@ func readLog(out *output, p *policy.Policy, read func(location string) error) er
 	return read(p.Mirror)
 }
 
-func connect(address string) (ingest *client.Client, hangUp func(), err error) {
-	if address == "" {
-		return nil, nil, errors.New(`the policy does not say where to submit; add "ingest" under "log", or give --ingest`)
-	}
-	conn, err := dial.FrontEnds(address)
+func connect(p *policy.Policy) (ingest *client.Client, hangUp func(), err error) {
+	return clientOf(dial.Policy(p))
+}
+
+// connectAsGuard uses the configuration's address, unless another is given.
+func connectAsGuard(config *guard.Config, address string) (ingest *client.Client, hangUp func(), err error) {
+	return clientOf(dial.Dialer{TLS: config.IngestTLS()}.FrontEnds(cmp.Or(address, config.Ingest)))
+}
+
+func clientOf(conn failover.FrontEnd, err error) (*client.Client, func(), error) {
 	if err != nil {
 		return nil, nil, err
 	}

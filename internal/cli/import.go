@@ -78,7 +78,7 @@ func (f *importFlags) run(c *cobra.Command, out *output, file string) error {
 	if err != nil {
 		return err
 	}
-	ingest, hangUp, err := connect(p.Ingest)
+	ingest, hangUp, err := connect(p)
 	if err != nil {
 		return err
 	}

@@ -9,8 +9,50 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/spf13/cobra"
+
+	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/internal/serve"
 )
+
+// listenFlags say where a command listens, and with what protection.
+type listenFlags struct {
+	address string
+	secure.Settings
+}
+
+func (f *listenFlags) add(c *cobra.Command, fallback string) {
+	c.Flags().StringVar(&f.address, "listen", fallback, "the `address` to listen on")
+	c.Flags().StringVar(&f.Certificate, "tls-certificate", "", "serve TLS, with the chain in this PEM `file`")
+	c.Flags().StringVar(&f.Key, "tls-key", "", "the PEM `file` of that certificate's key")
+	c.Flags().BoolVar(&f.AllowPlaintext, "allow-plaintext", false, "listen beyond loopback without TLS")
+}
+
+func (f *listenFlags) check() error {
+	switch {
+	case (f.Certificate == "") != (f.Key == ""):
+		return errors.New("give both --tls-certificate and --tls-key; they may name one file")
+	case !f.Allow(f.address):
+		return fmt.Errorf("--listen %q is beyond loopback and has no TLS; give --tls-certificate and --tls-key, "+
+			"or --allow-plaintext if the network is private or a proxy in front ends TLS", f.address)
+	}
+	return nil
+}
+
+// open returns the listener and its URL.
+func (f *listenFlags) open(logger *slog.Logger) (l net.Listener, url string, err error) {
+	if err := f.check(); err != nil {
+		return nil, "", err
+	}
+	config, err := f.Config(logger)
+	if err != nil {
+		return nil, "", err
+	}
+	if l, err = listen(f.address); err != nil {
+		return nil, "", err
+	}
+	return secure.Wrap(l, config), f.Scheme() + l.Addr().String(), nil
+}
 
 func listen(address string) (net.Listener, error) {
 	l, err := net.Listen("tcp", address)

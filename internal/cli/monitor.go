@@ -20,6 +20,7 @@ import (
 
 // monitorFlags describe a monitor of one log.
 type monitorFlags struct {
+	at                        listenFlags
 	policy                    policyFlags
 	config                    watch.Config
 	key                       string
@@ -46,7 +47,7 @@ The flags describe one log. A configuration file describes several, and probes.`
 	f.policy.addIngest(c)
 	flags.StringVar(&f.config.Dir, "dir", "", "the `folder` for the monitor's state and evidence")
 	flags.StringVar(&f.key, "key", "", "the verifier's private key `file`; without it, no nonces are published")
-	flags.StringVar(&f.config.Listen, "listen", watch.DefaultListen, "the `address` of the dashboard, report and metrics")
+	f.at.add(c, watch.DefaultListen)
 	flags.StringArrayVar(&f.hosts, "allow-host", nil, "a host `name` by which the monitor is reached, besides localhost; may be repeated")
 	flags.StringVar(&f.config.Webhook, "webhook", "", "the `URL` to post alerts to")
 	flags.StringVar(&f.config.SecretFile, "webhook-secret", "", "the `file` with the secret that signs alerts (default: one is made in DIR)")
@@ -67,11 +68,12 @@ The flags describe one log. A configuration file describes several, and probes.`
 			return err
 		}
 		defer func() { err = errors.Join(err, failure(m.Close())) }()
-		l, err := listen(config.Listen)
+		at := listenFlags{config.Listen, config.Access}
+		l, url, err := at.open(config.Logger)
 		if err != nil {
 			return err
 		}
-		announceMonitor(out, m, config, "http://"+l.Addr().String())
+		announceMonitor(out, m, config, url)
 		return runMonitor(c.Context(), m, l, dashboard.Handler(m, config.Logger), config.Logger)
 	}
 	return c
@@ -99,6 +101,10 @@ func (f *monitorFlags) load(flags *pflag.FlagSet, configFile string) (config *wa
 	case f.config.SecretFile != "" && f.config.Webhook == "":
 		return nil, errors.New("--webhook-secret needs --webhook")
 	}
+	if err := f.at.check(); err != nil {
+		return nil, err
+	}
+	f.config.Listen, f.config.Access = f.at.address, f.at.Settings
 	if f.config.Hosts, err = hostcheck.Parse(f.hosts); err != nil {
 		return nil, err
 	}

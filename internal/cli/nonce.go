@@ -56,7 +56,7 @@ grace has passed, so a verifier normally leaves this running with --every.`,
 		if err != nil {
 			return err
 		}
-		ingest, hangUp, err := connect(p.Ingest)
+		ingest, hangUp, err := connect(p)
 		if err != nil {
 			return err
 		}

@@ -207,7 +207,7 @@ func (t *logTest) quorum(signed *policy.Checkpoint) bool {
 func (t *logTest) nonce(ctx context.Context, source log.Source) {
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
-	ingest, hangUp, err := connect(t.policy.Ingest)
+	ingest, hangUp, err := connect(t.policy)
 	if err != nil {
 		t.fail("nonces", "No nonce was sent", err)
 		return

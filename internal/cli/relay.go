@@ -1,15 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/internal/relay"
+	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/internal/socket"
 	"github.com/rollcall-log/rollcall/internal/spool"
 )
@@ -22,6 +25,7 @@ type relayFlags struct {
 	config         string
 	configPort     uint32
 	maxConnections int
+	allowPlaintext bool
 	idle, drain    *duration
 }
 
@@ -43,6 +47,7 @@ before exiting.`,
 	c.Flags().StringVar(&f.config, "config", "", "the guard's configuration `file`")
 	c.Flags().Uint32Var(&f.configPort, "config-port", 7000, "the vsock `port` at which to serve it")
 	c.Flags().IntVar(&f.maxConnections, "max-connections", 4096, "the `number` of connections for each route; more must wait")
+	c.Flags().BoolVar(&f.allowPlaintext, "allow-plaintext", false, "let routes listen beyond loopback without --config showing TLS at their end")
 	f.idle = durationFlag(c, "idle", 10*time.Minute, "close a connection that is silent for this long; keep it above the longest request")
 	f.drain = durationFlag(c, "drain", time.Minute, "how long to wait for guards to stop")
 	c.RunE = func(c *cobra.Command, _ []string) error {
@@ -98,7 +103,7 @@ func (f *relayFlags) options() (relay.Options, error) {
 		return o, errors.New("give --cid with the enclave's context identifier, so that no other guest can connect")
 	}
 	if f.config == "" {
-		return o, nil
+		return o, f.checkExposure(o.Routes, new(guard.Config))
 	}
 	o.BundleAddress, o.Bundle = fmt.Sprint("vsock:", f.configPort), func() ([]byte, error) { return guard.Bundle(f.config) }
 	if err := socket.CheckListen(o.BundleAddress); err != nil {
@@ -110,5 +115,21 @@ func (f *relayFlags) options() (relay.Options, error) {
 	}
 	o.Spool = spool.Folder(config.SpoolFolder())
 	_, err = o.Bundle()
-	return o, err
+	return o, cmp.Or(err, f.checkExposure(o.Routes, config))
+}
+
+// checkExposure goes by the guard's configuration, since TLS passes through the relay and ends in the enclave.
+func (f *relayFlags) checkExposure(routes []relay.Route, config *guard.Config) error {
+	port := func(address string) string { return address[strings.LastIndex(address, ":")+1:] }
+	public, admin := config.ServesTLS()
+	for _, route := range routes {
+		if socket.IsVsock(route.From) || !secure.BeyondLoopback(route.From) || f.allowPlaintext {
+			continue
+		}
+		if to := port(route.To); (!public || to != port(config.Listen)) && (!admin || to != port(config.AdminAddress())) {
+			return fmt.Errorf("--route %s is beyond loopback, and no --config shows TLS at %s; set \"tls\" or \"admin_tls\" there, "+
+				"or give --allow-plaintext if the network is private or a proxy in front ends TLS", route.From, route.To)
+		}
+	}
+	return nil
 }

@@ -19,6 +19,7 @@ func TestRelayFlags(t *testing.T) {
 		"not a guest's":     func(f *relayFlags) { f.cids[0] = 1 },
 		"--max-connections": func(f *relayFlags) { f.maxConnections = 0 },
 		"at least 1s":       func(f *relayFlags) { f.idle = &duration{} },
+		"--allow-plaintext": func(f *relayFlags) { f.routes[0] = "0.0.0.0:" + in },
 		"--config-port":     func(f *relayFlags) { f.config, f.configPort = "guard.yaml", 0 },
 		"absent.yaml":       func(f *relayFlags) { f.config = "absent.yaml" },
 	} {

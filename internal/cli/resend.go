@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/ingest/client"
-	"github.com/rollcall-log/rollcall/internal/socket"
 	"github.com/rollcall-log/rollcall/internal/spool"
 )
 
@@ -39,9 +37,11 @@ A file that is damaged or refused is named, and stays. It is safe to run this tw
 		if err != nil {
 			return err
 		}
-		if ingestAddress = cmp.Or(ingestAddress, config.Ingest); socket.IsVsock(ingestAddress) {
-			return fmt.Errorf("only an enclave can reach %s; give --ingest with the log's HOST:PORT", ingestAddress)
+		ingest, hangUp, err := connectAsGuard(config, ingestAddress)
+		if err != nil {
+			return err
 		}
+		defer hangUp()
 		origin, err := config.Log().Origin()
 		if err != nil {
 			return err
@@ -50,11 +50,6 @@ A file that is damaged or refused is named, and stays. It is safe to run this tw
 		if err != nil {
 			return fmt.Errorf(`%w; give the folder that the guard's "spool" names, which it makes for its first batch`, err)
 		}
-		ingest, hangUp, err := connect(ingestAddress)
-		if err != nil {
-			return err
-		}
-		defer hangUp()
 		r := &resending{out: out, origin: origin, Ignored: others, Pending: len(paths), publish: func(ctx context.Context, leaf []byte) error {
 			ctx, cancel := context.WithTimeout(ctx, timeout.Duration)
 			defer cancel()

@@ -82,7 +82,7 @@ func (f *rulingFlags) run(c *cobra.Command, out *output, prepare func(*policy.Po
 	if p.URL == "" {
 		return errNoLog
 	}
-	ingest, hangUp, err := connect(p.Ingest)
+	ingest, hangUp, err := connect(p)
 	if err != nil {
 		return err
 	}

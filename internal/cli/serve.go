@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/internal/serve"
+	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
 var operatorCommands = group{"For operators:", commands{keygenCommand, serveCommand, witnessCommand, relayCommand, resendCommand}}
@@ -36,9 +37,21 @@ func serveCommand(out *output) *cobra.Command {
 				return errors.Join(err, httpListener.Close())
 			}
 			server.Start(httpListener, grpcListener)
-			url, ingest := "http://"+httpListener.Addr().String(), grpcListener.Addr().String()
-			out.line("log %s serving tiles and proofs at %s, and ingest at %s", config.Key.Name, url, ingest)
-			out.object(map[string]string{"origin": config.Key.Name, "log": url, "ingest": ingest})
+			at := map[string]string{"origin": config.Key.Name, "log": config.Access.Scheme() + httpListener.Addr().String(), "ingest": grpcListener.Addr().String()}
+			if config.Access.Certificate != "" {
+				at["ingest"] = yamlfile.TLSPrefix + at["ingest"]
+			}
+			if config.Admin != "" {
+				l, err := listen(config.Admin)
+				if err != nil {
+					return err
+				}
+				server.StartAdmin(l)
+				at["admin"] = config.Access.Scheme() + l.Addr().String()
+				out.line("admin at %s", at["admin"])
+			}
+			out.line("log %s serving tiles and proofs at %s, and ingest at %s", config.Key.Name, at["log"], at["ingest"])
+			out.object(at)
 			select {
 			case err := <-server.Failed():
 				return failure(err)

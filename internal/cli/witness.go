@@ -11,7 +11,8 @@ import (
 )
 
 func witnessCommand(out *output) *cobra.Command {
-	var keyFile, logsFile, dir, address string
+	var keyFile, logsFile, dir string
+	var at listenFlags
 	c := &cobra.Command{
 		Use:   "witness --key FILE --logs TLOG-POLICY --dir DIR [--listen ADDRESS]",
 		Short: "Cosign the checkpoints of logs that only grow",
@@ -31,11 +32,10 @@ func witnessCommand(out *output) *cobra.Command {
 				return err
 			}
 			defer w.Close()
-			l, err := listen(address)
+			l, url, err := at.open(logger)
 			if err != nil {
 				return err
 			}
-			url := "http://" + l.Addr().String()
 			out.line("witness %s serving %q at %s", key.Name, logs.Origins(), url)
 			out.object(map[string]any{"url": url, "key": key.WitnessKey, "origins": logs.Origins()})
 
@@ -45,6 +45,6 @@ func witnessCommand(out *output) *cobra.Command {
 	required(c, &keyFile, "key", "the witness's private key `file`")
 	required(c, &logsFile, "logs", "a tlog-policy `file` whose log lines name the logs to serve")
 	required(c, &dir, "dir", "the `folder` for the witness's state")
-	c.Flags().StringVar(&address, "listen", "127.0.0.1:8090", "the `address` to listen on")
+	at.add(c, "127.0.0.1:8090")
 	return c
 }

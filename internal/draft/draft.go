@@ -26,6 +26,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/approval"
 	"github.com/rollcall-log/rollcall/internal/fingerprint"
 	"github.com/rollcall-log/rollcall/internal/scan"
+	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -227,12 +228,13 @@ func isASCII(text string) bool {
 }
 
 func (d *Draft) setIngest(said, logHost string) {
-	host, port, _ := net.SplitHostPort(said)
+	address, _ := yamlfile.CutTLS(said)
+	host, port, _ := net.SplitHostPort(address)
 	switch host = cmp.Or(host, logHost); {
 	case d.options.Ingest != "":
 		d.Policy.Ingest, d.IngestNamed = d.options.Ingest, true
 	case said != "" && host != "":
-		d.Policy.Ingest, d.IngestNamed = net.JoinHostPort(host, port), strings.EqualFold(host, logHost)
+		d.Policy.Ingest, d.IngestNamed = strings.TrimSuffix(said, address)+net.JoinHostPort(host, port), strings.EqualFold(host, logHost)
 	}
 }
 

@@ -130,7 +130,7 @@ func TestEveryFieldOfAPolicyIsEmbedded(t *testing.T) {
 		Unchecked: []string{"images"}, Evaluations: []policy.WantedEvaluation{{Name: "n", Result: "r"}}, Monitoring: policy.MonitoringRequired}}}
 	for _, value := range []any{*p, *service, p.Floors[0].Value, service.Requirements[0].Value} {
 		for field, v := range reflect.ValueOf(value).Fields() {
-			if v.IsZero() && !slices.Contains([]string{"URL", "Mirror", "Ingest"}, field.Name) {
+			if v.IsZero() && !slices.Contains([]string{"URL", "Mirror", "Ingest", "IngestTLS"}, field.Name) {
 				t.Errorf("%T.%s is not set", value, field.Name)
 			}
 		}

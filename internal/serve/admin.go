@@ -14,8 +14,7 @@ import (
 	"github.com/rollcall-log/rollcall/policy"
 )
 
-// Admin returns the handler of health checks and metrics.
-func (s *Server) Admin() http.Handler {
+func (s *Server) adminHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {

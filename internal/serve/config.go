@@ -8,6 +8,8 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/about"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
+	"github.com/rollcall-log/rollcall/internal/secure"
+	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -15,11 +17,16 @@ import (
 // Config is the configuration file of "rollcall serve". docs/log.md lists its keys.
 type Config struct {
 	// Dir gets the folders "log", which is public, and "index". With shared storage it gets only the second.
-	Dir        string
-	Storage    Storage
-	Key        *keyfile.Key
-	Policy     *policy.Log
-	HTTP, GRPC string
+	Dir     string
+	Storage Storage
+	Key     *keyfile.Key
+	Policy  *policy.Log
+	// Admin may be "". Access holds for all three, and ClientCA for GRPC alone.
+	HTTP, GRPC, Admin string
+	Access            secure.Settings
+	ClientCA          string
+	// The rates are in bytes a second, or 0 for any. Connections is for each address, or 0 for the default.
+	ServiceRate, VerifierRate, Connections int
 	// PublicIngest is the address that verifiers are told to submit to, or "" for the gRPC port on the log's host.
 	PublicIngest string
 	// Interval and Refresh are zero for the log's defaults.
@@ -34,23 +41,22 @@ type Config struct {
 
 // LoadConfig reads a configuration file, and the key and log policy that it names.
 func LoadConfig(path string) (*Config, error) {
-	doc, err := yamlfile.Load(path, "second_key", "retired_enrolment_keys",
-		"dir", "key", "log_policy", "http", "grpc", "public_ingest", "checkpoint_interval", "idle_interval", "services", "verifiers", "storage")
+	doc, err := yamlfile.Load(path, "dir", "key", "log_policy", "http", "grpc", "public_ingest", "checkpoint_interval", "idle_interval", "services", "verifiers", "storage",
+		"second_key", "retired_enrolment_keys", "admin", "tls", "client_ca", "allow_plaintext", "limits")
 	if err != nil {
 		return nil, err
 	}
 	c := &Config{
 		Dir:       doc.Need("dir").Path(),
-		HTTP:      doc.Get("http").Address("127.0.0.1:8080"),
-		GRPC:      doc.Get("grpc").Address("127.0.0.1:8081"),
 		Interval:  doc.Get("checkpoint_interval").Duration(0, 10*time.Millisecond, time.Minute),
 		Refresh:   doc.Get("idle_interval").Duration(0, time.Second, 10*time.Minute),
 		Providers: map[string][]entry.PublicKey{},
 		Verifiers: keys(doc.Need("verifiers")),
 	}
 	c.Storage = loadStorage(doc)
+	c.loadAccess(doc)
 	if public := doc.Get("public_ingest"); public.Present() {
-		c.PublicIngest = public.Address("")
+		c.PublicIngest = public.Text()
 		public.Check(about.CheckIngest(c.PublicIngest))
 	}
 	for _, service := range doc.Need("services").List() {
@@ -79,6 +85,26 @@ func LoadConfig(path string) (*Config, error) {
 		file.Check(err)
 	}
 	return c, doc.Err()
+}
+
+func (c *Config) loadAccess(doc yamlfile.Value) {
+	c.Access = secure.Load(doc)
+	c.HTTP, c.GRPC = c.Access.Address(doc.Get("http"), "127.0.0.1:8080"), c.Access.Address(doc.Get("grpc"), "127.0.0.1:8081")
+	if doc.Has("admin") {
+		c.Admin = c.Access.Address(doc.Need("admin"), "")
+	}
+	if doc.Has("client_ca") {
+		file := doc.Need("client_ca")
+		if c.ClientCA = file.Path(); !doc.Has("tls") {
+			file.Fail(`needs "tls", with the log's own certificate and key`)
+		}
+		_, err := userfile.ReadRoots(c.ClientCA)
+		file.Check(err)
+	}
+	limits := doc.Get("limits").Keys("service_bytes_per_second", "verifier_bytes_per_second", "connections_per_address")
+	c.ServiceRate = int(limits.Get("service_bytes_per_second").Uint(0, 1<<10, 1<<30))
+	c.VerifierRate = int(limits.Get("verifier_bytes_per_second").Uint(64<<10, 1<<10, 1<<30))
+	c.Connections = int(limits.Get("connections_per_address").Uint(defaultConnections, 1, 1<<20))
 }
 
 func keys(list yamlfile.Value) (out []entry.PublicKey) {

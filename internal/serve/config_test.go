@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
+	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -46,15 +47,17 @@ func writeConfig(t *testing.T, text string) string {
 }
 
 func TestLoadConfig(t *testing.T) {
-	defaults := Config{HTTP: "127.0.0.1:8080", GRPC: "127.0.0.1:8081"}
+	defaults := Config{HTTP: "127.0.0.1:8080", GRPC: "127.0.0.1:8081", VerifierRate: 64 << 10, Connections: 256}
 	for name, tt := range map[string]struct {
 		text string
 		want Config
 	}{
 		"defaults":     {leastConfig, defaults},
 		"BOM and CRLF": {"\ufeff" + strings.ReplaceAll(leastConfig, "\n", "\r\n"), defaults},
-		"every key": {leastConfig + "http: 127.0.0.1:0\ngrpc: '[::1]:9'\ncheckpoint_interval: 1s\nidle_interval: 5m\n",
-			Config{HTTP: "127.0.0.1:0", GRPC: "[::1]:9", Interval: time.Second, Refresh: 5 * time.Minute}},
+		"every key": {leastConfig + "http: 127.0.0.1:0\ngrpc: '[::1]:9'\ncheckpoint_interval: 1s\nidle_interval: 5m\n" +
+			"admin: :9001\nallow_plaintext: true\nlimits: {service_bytes_per_second: 2048, verifier_bytes_per_second: 1024, connections_per_address: 3}\n",
+			Config{HTTP: "127.0.0.1:0", GRPC: "[::1]:9", Interval: time.Second, Refresh: 5 * time.Minute,
+				Admin: ":9001", Access: secure.Settings{AllowPlaintext: true}, ServiceRate: 2048, VerifierRate: 1024, Connections: 3}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := writeConfig(t, tt.text)
@@ -94,6 +97,12 @@ func TestLoadConfigRefuses(t *testing.T) {
 		{"repeated service", service, service + service, "line 7:", "repeats the service"},
 		{"no providers", "[PROVIDER]", "[]", "line 6:", "missing or empty"},
 		{"URL as an address", "dir: data", "dir: data\nhttp: http://127.0.0.1:8080", "line 3:", "HOST:PORT"},
+		{"tiles in the open", "dir: data", "dir: data\nhttp: 0.0.0.0:8080", "line 3:", "allow_plaintext"},
+		{"ingest in the open", "dir: data", "dir: data\ngrpc: :8081", "line 3:", "allow_plaintext"},
+		{"admin in the open", "dir: data", "dir: data\nadmin: log.example:9001", "line 3:", "allow_plaintext"},
+		{"empty tls", "dir: data", "dir: data\ntls:", "", "missing or empty"},
+		{"not a certificate", "dir: data", "dir: data\ntls: {certificate: log.policy, key: log.key}", "line 3:", "give PEM"},
+		{"client_ca alone", "dir: data", "dir: data\nclient_ca: log.policy", "line 3:", `needs "tls"`},
 		{"interval without a unit", "dir: data", "dir: data\ncheckpoint_interval: 100", "line 3:", "a unit"},
 		{"interval out of range", "dir: data", "dir: data\nidle_interval: 1h", "line 3:", "from 1s to 10m"},
 	} {

@@ -6,13 +6,16 @@ import (
 	"net/http"
 
 	"github.com/rollcall-log/rollcall/internal/about"
+	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
 // describe publishes what a new verifier needs, beside the checkpoint so that a copy of the folder has it too.
 func (s *Server) describe(ingest net.Addr) {
 	address := s.config.PublicIngest
 	if _, port, err := net.SplitHostPort(ingest.String()); address == "" && err == nil {
-		address = ":" + port
+		if address = ":" + port; s.grpcTLS != nil {
+			address = yamlfile.TLSPrefix + address
+		}
 	}
 	file := about.Marshal(s.config.Policy, address)
 	s.mux.HandleFunc("GET /"+about.Path, func(w http.ResponseWriter, _ *http.Request) {

@@ -2,7 +2,9 @@
 package serve
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -11,12 +13,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/ingest"
 	"github.com/rollcall-log/rollcall/internal/dial"
+	"github.com/rollcall-log/rollcall/internal/quota"
+	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/log/server"
 )
 
@@ -25,13 +30,19 @@ const maxMessageSize = 2 * entry.MaxSize
 
 // A Server is an open log with its ingest service.
 type Server struct {
-	Log    *server.Log
-	ingest *ingest.Service
-	http   *http.Server
-	grpc   *grpc.Server
-	mux    *http.ServeMux
-	config *Config
-	logger *slog.Logger
+	Log         *server.Log
+	ingest      *ingest.Service
+	http, admin *http.Server
+	grpc        *grpc.Server
+	mux         *http.ServeMux
+	config      *Config
+	logger      *slog.Logger
+
+	httpTLS, grpcTLS *tls.Config
+	// connections is how many an address may have on each listener.
+	connections int
+	metrics     *prometheus.Registry
+	turnedAway  *turnedAway
 
 	serving sync.WaitGroup
 	failed  chan error
@@ -39,6 +50,11 @@ type Server struct {
 
 // Open opens the log's storage. It refuses a folder that another writer has.
 func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) {
+	s := &Server{config: c, logger: logger, connections: cmp.Or(c.Connections, defaultConnections), metrics: prometheus.NewRegistry(),
+		mux: http.NewServeMux(), failed: make(chan error, 4)}
+	if err := s.loadTLS(); err != nil {
+		return nil, err
+	}
 	shared, err := c.Storage.Open(ctx, c.Key.Name)
 	if err != nil {
 		return nil, err
@@ -49,37 +65,59 @@ func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) 
 		return nil, err
 	}
 	service, err := ingest.Open(ctx, ingest.Config{Log: log, Policy: c.Policy, IndexDir: filepath.Join(c.Dir, "index"),
-		Providers: c.Providers, Verifiers: c.Verifiers, RetiredEnrolmentKeys: c.RetiredEnrolmentKeys, Logger: logger})
+		Providers: c.Providers, Verifiers: c.Verifiers, RetiredEnrolmentKeys: c.RetiredEnrolmentKeys,
+		ServiceRate: c.ServiceRate, VerifierRate: c.VerifierRate, Logger: logger, Metrics: s.metrics})
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	mux := http.NewServeMux()
-	mux.Handle("/", log.Handler())
-	mux.Handle("/proof/", service.Handler())
-	s := &Server{Log: log, ingest: service, http: HTTP(mux, logger), mux: mux, config: c, logger: logger, failed: make(chan error, 3)}
-	s.grpc = grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageSize), grpc.MaxConcurrentStreams(64),
+	s.Log, s.ingest, s.http, s.admin = log, service, HTTP(s.mux, logger), HTTP(s.adminHandler(), logger)
+	s.mux.Handle("/", log.Handler())
+	s.mux.Handle("/proof/", service.Handler())
+	s.registerMetrics()
+	s.grpc = grpc.NewServer(append(limitCalls(callsPerConnection*s.connections, s.turnedAway.note),
+		grpc.MaxRecvMsgSize(maxMessageSize), grpc.MaxConcurrentStreams(64), grpc.ConnectionTimeout(10*time.Second),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: dial.PingInterval / 2}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}))
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}))...)
 	service.Register(s.grpc)
 	return s, nil
+}
+
+func (s *Server) loadTLS() (err error) {
+	access := s.config.Access
+	if s.httpTLS, err = access.Config(s.logger); err != nil {
+		return err
+	}
+	access.ClientCA = s.config.ClientCA
+	s.grpcTLS, err = access.Config(s.logger)
+	return err
+}
+
+// protect counts connections before their handshake, which is work that a stranger can ask for.
+func (s *Server) protect(l net.Listener, config *tls.Config) net.Listener {
+	return secure.Wrap(quota.Listener(l, s.connections, s.turnedAway.note), config)
 }
 
 // HTTP returns a server that slow or silent peers cannot hold for ever.
 func HTTP(handler http.Handler, logger *slog.Logger) *http.Server {
 	return &http.Server{Handler: handler, MaxHeaderBytes: 64 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn)}
+		ErrorLog: secure.ErrorLog(logger)}
 }
 
 // Start serves tiles and proofs on one listener, and ingest on the other, until [Server.Close].
 func (s *Server) Start(httpListener, grpcListener net.Listener) {
 	s.describe(grpcListener.Addr())
-	s.serving.Go(func() { s.failed <- s.http.Serve(httpListener) })
-	s.serving.Go(func() { s.failed <- s.grpc.Serve(grpcListener) })
+	s.serving.Go(func() { s.failed <- s.http.Serve(s.protect(httpListener, s.httpTLS)) })
+	s.serving.Go(func() { s.failed <- s.grpc.Serve(s.protect(grpcListener, s.grpcTLS)) })
 	s.serving.Go(func() {
 		<-s.ingest.Done()
 		s.failed <- s.ingest.Err()
 	})
+}
+
+// StartAdmin serves health checks and metrics, until [Server.Close].
+func (s *Server) StartAdmin(l net.Listener) {
+	s.serving.Go(func() { s.failed <- s.admin.Serve(s.protect(l, s.httpTLS)) })
 }
 
 // Ready is closed once witnesses have cosigned what is stored, and entries are accepted.
@@ -91,7 +129,7 @@ func (s *Server) Failed() <-chan error { return s.failed }
 // Close stops serving, publishes what was acknowledged if the witnesses answer, and releases the folder.
 func (s *Server) Close() error {
 	s.grpc.Stop()
-	err := errors.Join(s.http.Close(), s.ingest.Close(), s.Log.Close())
+	err := errors.Join(s.http.Close(), s.admin.Close(), s.ingest.Close(), s.Log.Close())
 	s.serving.Wait()
 	return err
 }

@@ -20,13 +20,22 @@ func ReadRoots(path string) (*x509.CertPool, error) {
 	if err != nil {
 		return nil, err
 	}
+	roots := Roots(data)
+	if roots == nil {
+		return nil, fmt.Errorf("%s holds no certificate, in PEM or DER", path)
+	}
+	return roots, nil
+}
+
+// Roots is [ReadRoots] for a file's bytes. It returns nil if they hold no certificate.
+func Roots(data []byte) *x509.CertPool {
 	roots := x509.NewCertPool()
 	if der, err := x509.ParseCertificate(data); err == nil {
 		roots.AddCert(der)
 	} else if text, err := Text(data); err != nil || !roots.AppendCertsFromPEM(indent.ReplaceAll(text, nil)) {
-		return nil, fmt.Errorf("%s holds no certificate, in PEM or DER", path)
+		return nil
 	}
-	return roots, nil
+	return roots
 }
 
 // ReadKeyPair reads a certificate chain and its private key, in PEM. If a file cannot be opened the error leaves out

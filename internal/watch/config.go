@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
+	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/policy"
@@ -36,8 +37,9 @@ const maxPeers = 64
 type Config struct {
 	// Dir holds all its state.
 	Dir string
-	// Listen is for whoever serves [Monitor.Handler].
+	// Listen and Access are for whoever serves [Monitor.Handler].
 	Listen string
+	Access secure.Settings
 	// Hosts are the names that the handler answers to, besides localhost and IP addresses.
 	Hosts hostcheck.Names
 	// Webhook is a URL, or "". If SecretFile is "", a secret is made in Dir.
@@ -70,11 +72,12 @@ type LogConfig struct {
 
 // LoadConfig reads a configuration file, and the policies and keys that it names.
 func LoadConfig(path string) (*Config, error) {
-	doc, err := yamlfile.Load(path, "dir", "listen", "allow_hosts", "webhook", "logs")
+	doc, err := yamlfile.Load(path, "dir", "listen", "tls", "allow_plaintext", "allow_hosts", "webhook", "logs")
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Dir: doc.Need("dir").Path(), Listen: doc.Get("listen").Address(DefaultListen)}
+	c := &Config{Dir: doc.Need("dir").Path(), Access: secure.Load(doc)}
+	c.Listen = c.Access.Address(doc.Get("listen"), DefaultListen)
 	for _, item := range doc.Get("allow_hosts").List() {
 		names, err := hostcheck.Parse([]string{item.Text()})
 		if c.Hosts = append(c.Hosts, names...); err != nil {

@@ -87,7 +87,7 @@ func (l *Log) open() (err error) {
 		}
 	}
 	if l.config.Key != nil {
-		if l.conn, err = dial.FrontEnds(l.policy.Ingest); err != nil {
+		if l.conn, err = dial.Policy(l.policy); err != nil {
 			return err
 		}
 		l.submit = client.New(l.conn).Submit

@@ -24,3 +24,32 @@ func (v Value) FrontEnds(read func(Value) string) string {
 	}
 	return strings.Join(addresses, ",")
 }
+
+// TLSPrefix starts the address of an ingest service that speaks TLS.
+const TLSPrefix = "tls://"
+
+// CutTLS returns an address without [TLSPrefix], and whether it had that.
+func CutTLS(address string) (rest string, secure bool) {
+	if n := len(TLSPrefix); len(address) >= n && strings.EqualFold(address[:n], TLSPrefix) {
+		return address[n:], true
+	}
+	return address, false
+}
+
+// Ingest is [Value.FrontEnds] for addresses that may start with [TLSPrefix]. read sees the rest of each.
+// If settings is present, each must start so.
+func (v Value) Ingest(settings Value, read func(Value) string) string {
+	return v.FrontEnds(func(item Value) string {
+		rest, secure := CutTLS(item.Text())
+		switch {
+		case strings.Contains(rest, "://"):
+			item.Fail("is %q; write HOST:PORT, or %sHOST:PORT for TLS", item.Text(), TLSPrefix)
+		case secure:
+			item.node.Value = rest
+			return TLSPrefix + read(item)
+		case settings.Present():
+			item.Fail(`would not use "ingest_tls"; write %s%s, or remove that key`, TLSPrefix, rest)
+		}
+		return read(item)
+	})
+}
