@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall-log/rollcall/internal/testkit"
+	"github.com/rollcall-log/rollcall/internal/testkit/tlstest"
 )
 
 // An operated system has an admin listener.
@@ -192,6 +193,8 @@ func TestOperatingKeysWithMistakes(t *testing.T) {
 		"logging: json":                  "format, level",
 		"logging: {format: xml}":         "text, json",
 		"logging: {level: loud}":         "debug",
+		"admin: 0.0.0.0:9000":            `set "admin_tls", or "allow_plaintext: true"`,
+		"listen: :8000":                  `set "tls", or "allow_plaintext: true"`,
 		"tls:":                           "missing or empty",
 		"tls: true":                      "certificate, key, names",
 		"tls: {certificate: log.policy}": `"key" is missing`,
@@ -203,5 +206,32 @@ func TestOperatingKeysWithMistakes(t *testing.T) {
 	} {
 		_, err := f.load(requiredKeys + line + "\n")
 		wantError(t, err, "guard.yaml: line 16: ", says)
+	}
+}
+
+func TestAccessKeys(t *testing.T) {
+	f, authority := newFolder(t), tlstest.New()
+	f.write("ca.pem", string(authority.Root()))
+	f.write("both.pem", string(authority.Issue()))
+	rest := regexp.MustCompile(`(?m)^ingest:.*\n`).ReplaceAllString(requiredKeys, "")
+	const plain, pair = "ingest: 127.0.0.1:1\n", "{certificate: both.pem, key: both.pem}\n"
+	for lines, says := range map[string]string{
+		plain + "listen: :8000\nadmin: :9000\nallow_plaintext: true\n":                        "",
+		plain + "listen: :8000\nadmin: :9000\ntls: " + pair + "admin_tls: " + pair:            "",
+		plain + "listen: :0\nadmin: :0\ntls: " + pair:                                         `set "admin_tls"`,
+		plain + "admin_tls: " + pair:                                                          `"admin" is missing`,
+		plain + "ingest_tls: " + pair:                                                         "write tls://127.0.0.1:1",
+		"ingest: https://log.example:443\n":                                                   "tls://HOST:PORT",
+		"ingest: [TLS://a.example:1, 'tls://b.example:1']\ningest_tls: " + pair:               "",
+		"ingest: tls://vsock:3:8081\n":                                                        `add "server_name"`,
+		"ingest: tls://vsock:3:8081\ningest_tls: {ca_file: ca.pem, server_name: a.example}\n": "",
+		"ingest: tls://a.example:1\ningest_tls: {ca_file: log.policy}\n":                      "holds no certificate",
+		"ingest: tls://a.example:1\ningest_tls: {key: both.pem}\n":                            `"certificate" is missing`,
+	} {
+		if _, err := f.load(rest + lines); says != "" {
+			wantError(t, err, says)
+		} else if err != nil {
+			t.Errorf("%s: %v", lines, err)
+		}
 	}
 }

@@ -1,0 +1,74 @@
+package secure
+
+import (
+	"bytes"
+	"crypto/tls"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rollcall-log/rollcall/internal/testkit"
+	"github.com/rollcall-log/rollcall/internal/testkit/tlstest"
+)
+
+func TestBeyondLoopback(t *testing.T) {
+	for want, addresses := range map[bool][]string{
+		false: {"127.0.0.1:0", "127.9.9.9:80", "[::1]:80", "LocalHost:80", "[::ffff:127.0.0.1]:80"},
+		true:  {"", ":80", "0.0.0.0:80", "[::]:80", "192.0.2.1:80", "log.example:80", "localhost.example:80", "127.0.0.1.example:80", "0:80"},
+	} {
+		for _, address := range addresses {
+			if BeyondLoopback(address) != want {
+				t.Errorf("%q: want %v", address, want)
+			}
+		}
+	}
+}
+
+func TestRenewedFilesAreTakenUp(t *testing.T) {
+	dir, version := t.TempDir(), int64(0)
+	write := func(name string, data []byte) string {
+		path := filepath.Join(dir, name)
+		version++ // File times are too coarse to tell quick writes apart.
+		if os.WriteFile(path, data, 0o600) != nil || os.Chtimes(path, time.Time{}, time.Unix(version, 0)) != nil {
+			t.Fatal("cannot write", path)
+		}
+		return path
+	}
+	first, second := tlstest.New(), tlstest.New()
+	both := write("both.pem", append([]byte("\ufeff"), bytes.ReplaceAll(first.Issue(), []byte("\n"), []byte("\r\n"))...))
+	var said bytes.Buffer
+	config := testkit.Must(Settings{Certificate: both, Key: both, ClientCA: write("clients.pem", first.Root())}.Config(slog.New(slog.NewTextHandler(&said, nil))))
+	l := Wrap(testkit.Must(net.Listen("tcp", "127.0.0.1:0")), config)
+	defer l.Close()
+	connects := func(client *tls.Config) bool {
+		served := make(chan error)
+		go func() {
+			conn := testkit.Must(l.Accept())
+			err := conn.(*tls.Conn).Handshake()
+			conn.Close()
+			served <- err
+		}()
+		if conn, err := tls.Dial("tcp", l.Addr().String(), client); err == nil {
+			defer conn.Close()
+			_, _ = io.Copy(io.Discard, conn)
+		}
+		return <-served == nil
+	}
+	if !connects(first.Client(first.Issue())) || connects(first.Client()) || connects(first.Client(second.Issue())) {
+		t.Error("it does not take exactly the clients of its authority")
+	}
+	write("both.pem", []byte("half written"))
+	if !connects(first.Client(first.Issue())) || !strings.Contains(said.String(), "the old ones stay") {
+		t.Errorf("a broken renewal took effect, or went unreported: %s", &said)
+	}
+	write("both.pem", second.Issue())
+	write("clients.pem", second.Root())
+	if !connects(second.Client(second.Issue())) || connects(second.Client(first.Issue())) {
+		t.Error("the renewal did not take effect")
+	}
+}
