@@ -61,7 +61,7 @@ func TestFetch(t *testing.T) {
 		"a way out":              {confirmed: byKey, file: "policy.yaml", from: "log.policy", to: "../log.policy", says: "beside the policy"},
 		"another kind of file":   {confirmed: byKey, file: "policy.yaml", from: "log.policy", to: "Makefile", says: "beside the policy"},
 		"a local log":            {confirmed: byKey, file: "policy.yaml", from: "https://log.example", to: dir, says: "only a URL"},
-		"a local certificate":    {confirmed: byKey, file: "policy.yaml", from: "log:\n", to: "log:\n  ingest_tls: {ca_file: ca.pem}\n", says: "no file of yours"},
+		"a local certificate":    {confirmed: byKey, file: "policy.yaml", from: "{url:", to: "{ingest_tls: {ca_file: ca.pem}, url:", says: "no file of yours"},
 		"a web page":             {confirmed: byKey, file: "policy.yaml", from: files["policy.yaml"], to: "<html>", says: "not a policy"},
 		"a draft":                {confirmed: byKey, file: "policy.yaml", from: "grace: 5m", to: "draft: true", says: `"draft" marks`},
 		"several logs":           {confirmed: byKey, file: "/status.json", from: `"b"`, to: `"b", "policy_published": true`, says: "/logs/a, /logs/b"},

@@ -113,7 +113,7 @@ func TestEveryListenerWithTLS(t *testing.T) {
 			t.Errorf("%s%s gave %d without %q:\n%s", c.url, c.path, status, c.want, text)
 		}
 	}
-	s.run(fmt.Sprintf("rollcall policy init --log %s -o draft/policy.yaml", log["log"]))
+	s.run(fmt.Sprintf("rollcall policy init %s --dir draft", log["log"]))
 	if draft := string(read(t, filepath.Join(s.dir, "draft", "policy.yaml"))); !strings.Contains(draft, log["ingest"].(string)) {
 		t.Errorf("the draft lacks %s:\n%s", log["ingest"], draft)
 	}
