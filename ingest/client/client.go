@@ -132,8 +132,18 @@ func describe(err error) string {
 		return refused.Message
 	}
 	message := status.Convert(err).Message()
-	if strings.Contains(message, "server preface") {
-		return "no gRPC service answers there; check that the address is the log's grpc port, not its http one"
+	has := func(text string) bool { return strings.Contains(message, text) }
+	switch {
+	case has("remote error: tls:"):
+		return `it refused the TLS connection; if it asks for a client certificate, give one that it trusts under "ingest_tls"`
+	case has("x509:"):
+		return `its certificate does not verify; check the host's name, or give its authority as "ca_file" under "ingest_tls": ` + message[strings.Index(message, "x509:"):]
+	case has("not look like a TLS handshake"):
+		return "it does not speak TLS; write its address without tls://"
+	// A server that turns a client away after the handshake is often gone before its reason is read.
+	case has("server preface"), has("broken pipe"), has("connection reset"):
+		return `no gRPC service answers there; check that the address is the log's grpc port, not its http one, ` +
+			`and whether it needs tls:// or a client certificate under "ingest_tls"`
 	}
 	return message
 }

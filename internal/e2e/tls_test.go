@@ -125,8 +125,7 @@ func TestEveryListenerWithTLS(t *testing.T) {
 		fmt.Sprintf("ingest: %q", strings.TrimPrefix(log["ingest"].(string), "tls://")),
 	} {
 		policy("shut-out.yaml", ingest)
-		r := s.run("rollcall nonce --policy shut-out.yaml --key verifier.key --timeout 1s").exits(3)
-		t.Log(r.stderr)
+		s.run("rollcall nonce --policy shut-out.yaml --key verifier.key --timeout 2s").exits(3).complains("ingest_tls")
 	}
 	guard.signal(syscall.SIGTERM).exits(0)
 }
