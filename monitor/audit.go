@@ -21,6 +21,9 @@ type AuditOptions struct {
 	PerEpoch bool
 	// Size, unless it is 0, limits the audit to the log's first entries.
 	Size uint64
+	// Later, if set, is a newer policy for the same log. A checkpoint that meets it will do, so that an old audit
+	// can be repeated after the log has changed its key or its witnesses. It has no say over entries.
+	Later *policy.Policy
 	// Progress, if set, is told how many entries have been audited, of how many.
 	Progress func(done, total uint64)
 }
@@ -51,7 +54,7 @@ func Inspect(ctx context.Context, p *policy.Policy, source log.Source, options A
 }
 
 func inspect(ctx context.Context, p *policy.Policy, source log.Source, options AuditOptions, read func(Reading) error) (err error) {
-	f, err := Follow(p, source, options.StateDir)
+	f, err := follow(p, options.Later, source, options.StateDir)
 	if err != nil {
 		return err
 	}

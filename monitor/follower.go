@@ -47,6 +47,7 @@ func (e *DivergedError) Unwrap() error { return e.Cause }
 // A Follower keeps an audit of one log in a folder, and advances it as the log grows. It is safe for concurrent use.
 type Follower struct {
 	policy    *policy.Policy
+	later     *policy.Policy // may be nil
 	source    log.Source
 	store     *kv.Store
 	temporary string
@@ -61,8 +62,12 @@ type Follower struct {
 
 // Follow starts an audit in an empty folder, or resumes the one that it holds. If dir is "", the audit lasts only
 // until [Follower.Close]. It reads nothing from the log yet.
-func Follow(p *policy.Policy, source log.Source, dir string) (f *Follower, err error) {
-	f = &Follower{policy: p, source: source}
+func Follow(p *policy.Policy, source log.Source, dir string) (*Follower, error) {
+	return follow(p, nil, source, dir)
+}
+
+func follow(p, later *policy.Policy, source log.Source, dir string) (f *Follower, err error) {
+	f = &Follower{policy: p, later: later, source: source}
 	if dir == "" {
 		if dir, err = os.MkdirTemp("", "rollcall-audit-"); err != nil {
 			return nil, err
@@ -167,6 +172,11 @@ func (f *Follower) newest(ctx context.Context) (Reading, error) {
 
 func (f *Follower) open(signed []byte) (r Reading) {
 	c, err := f.policy.Open(signed)
+	if err != nil && f.later != nil {
+		if vouched, laterErr := f.later.Open(signed); laterErr == nil && vouched.Origin == f.policy.Origin {
+			c, err = vouched, nil
+		}
+	}
 	if err != nil {
 		r = r.obstructed(err, "The log's checkpoint fails the policy: %v.", err)
 		// Without witnesses there is no claim, but the log can still be held to what it signed.

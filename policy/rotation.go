@@ -7,9 +7,26 @@ import (
 	"slices"
 )
 
-// Open checks a checkpoint that stands alone, under a log policy in force at its newest entry.
+// Open checks a checkpoint that stands alone, under a log policy in force at its newest entry. Its
+// cosigners are those of every such log policy.
 func (p *Policy) Open(signed []byte) (*Checkpoint, error) {
-	return p.open(signed, (*Log).Open, newestEntry)
+	c, err := p.open(signed, (*Log).Open, newestEntry)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range p.Logs {
+		missing := func(w Witness) bool { return !slices.Contains(c.Cosigners, w.Name) }
+		if len(p.Logs) == 1 || !l.Holds(newestEntry(c)) || !slices.ContainsFunc(l.Value.witnesses, missing) {
+			continue
+		}
+		cosigned, _ := l.Value.cosignatures(signed) // A false line leaves them unnamed.
+		for _, w := range l.Value.witnesses {
+			if _, ok := cosigned[w.public]; ok && missing(w) {
+				c.Cosigners = append(c.Cosigners, w.Name)
+			}
+		}
+	}
+	return c, nil
 }
 
 // OpenSigned is like [Policy.Open], and checks no cosignature.

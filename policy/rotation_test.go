@@ -74,6 +74,15 @@ func TestOpenAcrossRotations(t *testing.T) {
 	}
 }
 
+func TestCosignersAreThoseOfEveryFileInForce(t *testing.T) {
+	for size, want := range map[uint64][]string{90: {"w0"}, 91: {"w0", "w1"}} {
+		signed := cosigners[1].Cosign(checkpointBy(tlogKey, size, 0), time.Unix(2000, 0))
+		if c, err := rotated().Open(signed); err != nil || !slices.Equal(c.Cosigners, want) || c.Time.Unix() != 1000 {
+			t.Errorf("size %d: got %+v, %v; want %q", size, c, err, want)
+		}
+	}
+}
+
 func TestRetiredWitnessCannotDateAnOldTree(t *testing.T) {
 	for index, want := range map[uint64]error{50: nil, 99: nil, 100: policy.ErrQuorum, 200: policy.ErrLogSignature} {
 		if _, err := rotated().OpenAt(checkpointBy(tlogKey, 10, 0), index); !errors.Is(err, want) {

@@ -98,6 +98,10 @@ func (checker Checker) Check(ctx context.Context, d *Document) (result *Result, 
 	}
 	defer os.RemoveAll(state)
 	options := monitor.AuditOptions{StateDir: state, Size: r.Head.Size, Progress: c.Progress}
+	// The log may have changed its keys since. That does not excuse a report whose own checkpoint lacks its quorum.
+	if _, err := theirs.Open([]byte(d.Checkpoint)); err == nil {
+		options.Later = c.Policy
+	}
 	var grown bool
 	if err := monitor.Inspect(ctx, theirs, c.Log, options, func(reading monitor.Reading) error {
 		grown = reading.Checkpoint != nil && reading.Checkpoint.Size > r.Head.Size
@@ -105,7 +109,7 @@ func (checker Checker) Check(ctx context.Context, d *Document) (result *Result, 
 	}); err != nil {
 		return nil, err
 	}
-	options.Size = 0
+	options.Size, options.Later = 0, nil
 	if c.Policy != nil && !c.OwnPolicy {
 		options.StateDir = ""
 		err = c.compareWithNow(ctx, c.Policy, options)

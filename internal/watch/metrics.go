@@ -92,6 +92,9 @@ func (m series) log(s Snapshot) {
 		}
 	}
 	for _, w := range s.Witnesses {
+		if w.Retired {
+			continue
+		}
 		m.truth("witness_cosigning", "1 if the witness has cosigned the log's newest checkpoint.", w.Cosigning, "name", w.Name)
 	}
 }

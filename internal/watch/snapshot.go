@@ -84,6 +84,8 @@ type Other struct {
 	// checkpoint that was seen with its cosignature.
 	Cosigning bool      `json:"cosigning,omitzero"`
 	Cosigned  time.Time `json:"cosigned,omitzero"`
+	// Retired says that no log policy that lists a witness holds for further entries.
+	Retired bool `json:"retired,omitzero"`
 
 	url string
 	// from names it in evidence and messages.

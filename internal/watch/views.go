@@ -120,11 +120,11 @@ func (l *Log) compareViews(ctx context.Context, r *round, shown map[string][]*po
 			}
 		}
 	}
-	l.setStatus(func(s *Snapshot) { s.noteViews(newest, outcomes) })
+	l.setStatus(func(s *Snapshot) { s.noteViews(l.policy, newest, outcomes) })
 	return l.alerts.Update(func(c *alert.Change) { c.Save(viewsState, v) })
 }
 
-func (s *Snapshot) noteViews(newest *policy.Checkpoint, outcomes map[string]Agreement) {
+func (s *Snapshot) noteViews(p *policy.Policy, newest *policy.Checkpoint, outcomes map[string]Agreement) {
 	for _, o := range s.others() {
 		if agreement, ok := outcomes[o.from]; ok && (o.Problem == "" || agreement == Conflicts) {
 			o.Agreement = agreement
@@ -139,6 +139,10 @@ func (s *Snapshot) noteViews(newest *policy.Checkpoint, outcomes map[string]Agre
 		if w.Cosigning = slices.Contains(newest.Cosigners, w.Name); w.Cosigning {
 			w.Cosigned = newest.Time
 		}
+		w.Retired = !slices.ContainsFunc(p.Logs, func(l policy.Ranged[*policy.Log]) bool {
+			return (l.Until == 0 || newest.Size < l.Until) &&
+				slices.ContainsFunc(l.Value.Witnesses(), func(listed policy.Witness) bool { return listed.Name == w.Name })
+		})
 	}
 }
 
