@@ -49,13 +49,14 @@ type declaredTool struct {
 }
 
 func (c *Config) loadAgent(v yamlfile.Value) {
-	v.Keys("catalogue", "planner", "tools", "time_limit", "max_nodes", "max_tasks", "max_task_bytes", "retention")
+	v.Keys("catalogue", "planner", "tools", "time_limit", "max_nodes", "max_tasks", "max_task_bytes", "max_local_calls", "retention")
 	a := &agentConfig{programs: map[string]agent.Program{}, remotes: map[string]server{}}
 	a.declared.Tools, a.declared.Limits = map[string]declaredTool{}, agent.Limits{
 		TimeLimitSeconds: int(v.Get("time_limit").WholeDuration(time.Second, 15*time.Minute, time.Second, day).Seconds()),
 		MaxNodes:         int(v.Get("max_nodes").Uint(256, 3, entry.MaxNodes)),
 		MaxTasks:         int(v.Get("max_tasks").Uint(256, 1, math.MaxUint16)),
 		MaxTaskBytes:     int(v.Get("max_task_bytes").Uint(4<<20, 0, maxTaskBytes)),
+		MaxLocalCalls:    int(v.Get("max_local_calls").Uint(16, 1, math.MaxUint16)),
 		RetentionSeconds: int(v.Get("retention").WholeDuration(time.Second, 10*time.Minute, time.Second, day).Seconds()),
 	}
 	file := v.Need("catalogue")

@@ -29,6 +29,8 @@ type Limits struct {
 	MaxTasks int `json:"max_tasks"`
 	// MaxTaskBytes limits the content that is kept for one task's file.
 	MaxTaskBytes int `json:"max_task_bytes"`
+	// MaxLocalCalls is how many local tools run at once, over all tasks.
+	MaxLocalCalls int `json:"max_local_calls"`
 	// RetentionSeconds is how long a file is kept after the task's end.
 	RetentionSeconds int `json:"retention_seconds"`
 }
@@ -58,6 +60,8 @@ type Options struct {
 type Monitor struct {
 	Options
 	gateway http.Handler
+	// running has an element for each local tool that runs.
+	running chan struct{}
 
 	mu sync.Mutex // guards the rest
 	// tasks is keyed by link, so that the time of a look-up tells nothing of an id.
@@ -76,7 +80,7 @@ func New(o Options) (*Monitor, error) {
 			return nil, fmt.Errorf("nothing runs the tool %q", tool.Name)
 		}
 	}
-	m := &Monitor{Options: o, tasks: map[entry.Hash]*task{}, changed: make(chan struct{})}
+	m := &Monitor{Options: o, running: make(chan struct{}, o.MaxLocalCalls), tasks: map[entry.Hash]*task{}, changed: make(chan struct{})}
 	m.gateway = newGateway(m)
 	return m, nil
 }

@@ -42,6 +42,12 @@ func (p Program) Command(g catalogue.Grant, maxOutput int) sandbox.Command {
 func (Program) binding() entry.Binding { return entry.Measured }
 
 func (p Program) run(ctx context.Context, t *task, call catalogue.Call) (*mcp.CallToolResult, error) {
+	select {
+	case t.monitor.running <- struct{}{}:
+		defer func() { <-t.monitor.running }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	command := p.Command(t.manifest.Tool(call.Tool).Grant, t.monitor.MaxResultBytes)
 	if p.MCPName != "" {
 		return p.serve(ctx, command, call)

@@ -46,8 +46,11 @@ func (r remoteTool) run(ctx context.Context, t *task, call catalogue.Call) (*mcp
 		return nil, err
 	}
 	result, err := callTool(ctx, c.ClientSession, r.name, call)
-	if err != nil {
+	// A server that has forgotten a session may say so in a refusal, and then only the status tells.
+	if err != nil || c.fault.Load() != nil {
 		s.drop(c)
+	}
+	if err != nil {
 		return nil, c.explain()
 	}
 	if key := r.server.Key; key != "" {
@@ -59,10 +62,13 @@ func (r remoteTool) run(ctx context.Context, t *task, call catalogue.Call) (*mcp
 	return result, nil
 }
 
+// The SDK reports its own failures to send with these codes.
+const codeClosing, codeRejected = -32004, -32005
+
 // callTool returns a server's refusal as a result. Its errors may quote the server.
 func callTool(ctx context.Context, session *mcp.ClientSession, name string, call catalogue.Call) (*mcp.CallToolResult, error) {
 	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: json.RawMessage(call.Arguments)})
-	if refused, ok := errors.AsType[*jsonrpc.Error](err); ok && refused.Code >= jsonrpc.CodeInternalError && refused.Code <= jsonrpc.CodeInvalidRequest {
+	if refused, ok := errors.AsType[*jsonrpc.Error](err); ok && refused.Code != codeClosing && refused.Code != codeRejected {
 		return textResult("The tool's server refused the call: "+refused.Message, true), nil
 	}
 	return result, err

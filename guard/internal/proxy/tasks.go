@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -121,7 +120,8 @@ func (p *proxy) endTask(w http.ResponseWriter, r *http.Request, id string) *resp
 
 func (p *proxy) serveFile(w http.ResponseWriter, r *http.Request, id string) *response {
 	err := p.tasks.File(r.Context(), id, func(file []byte) error {
-		(&response{status: http.StatusOK, contentType: typeJSON}).with("Content-Length", strconv.Itoa(len(file))).writeHeader(w)
+		// Without a length, the client sees the body end only once the task's place is free.
+		(&response{status: http.StatusOK, contentType: typeJSON}).writeHeader(w)
 		if _, err := (timedWriter{w}).Write(file); err != nil {
 			return err
 		}
