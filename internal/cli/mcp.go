@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -35,8 +38,8 @@ func mcpCommand(out *output) *cobra.Command {
 		Use:   "mcp (--task FILE [--dir DIR] | --url URL --prompt TEXT --dir DIR)",
 		Short: "Give a task's tools to an MCP client that speaks stdio",
 		Long: `Speaks MCP on standard input and output, and passes each call to a guard's gateway. With --url it starts a task
-from the prompt; with --task it joins one. With --dir it ends the task once its input ends, and saves the task's
-file there, for "rollcall graph".`,
+from the prompt; with --task it joins one. With --dir it ends the task once its input ends. It saves the task's
+file there, for "rollcall graph", as soon as the task has ended for any reason.`,
 		Args: arguments(0),
 		RunE: func(c *cobra.Command, _ []string) error { return f.run(c, out) },
 	}
@@ -89,13 +92,30 @@ func (f *mcpFlags) run(c *cobra.Command, out *output) error {
 	if !ok {
 		in = io.NopCloser(c.InOrStdin())
 	}
-	if err = task.Bridge(c.Context(), in, out.stdout); c.Context().Err() != nil {
+	// A client that dies during a call must not take the task's file with it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	bridging, done := context.WithCancel(c.Context())
+	saved := make(chan error, 1)
+	go func() { saved <- f.saveAtEnd(bridging, out, task) }()
+	if err = task.Bridge(bridging, in, out.stdout); bridging.Err() != nil {
 		err = nil // A signal is how many clients stop their servers.
 	}
-	if f.dir != "" {
-		err = errors.Join(err, f.save(context.WithoutCancel(c.Context()), out, task))
+	done()
+	return fromGuard(errors.Join(err, <-saved))
+}
+
+// saveAtEnd does not wait for bridging to end if the guard ends the task first, since it keeps the file only for a while.
+func (f *mcpFlags) saveAtEnd(bridging context.Context, out *output, task *taskapi.Task) error {
+	if f.dir == "" {
+		return nil
 	}
-	return fromGuard(err)
+	for {
+		task.AwaitStop(bridging)
+		last := bridging.Err() != nil
+		if err := f.save(context.WithoutCancel(bridging), out, task); err == nil || last {
+			return err
+		}
+	}
 }
 
 func (f *mcpFlags) open(ctx context.Context, web *http.Client) (*taskapi.Task, error) {

@@ -10,8 +10,10 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -82,9 +84,38 @@ func (t *Task) Connect(ctx context.Context) (*mcp.ClientSession, error) {
 	return session, nil
 }
 
-// End ends the task, unless it has ended, and returns its file.
+// End ends the task, unless it has ended, and returns its file. It asks again while the guard has no room.
 func (t *Task) End(ctx context.Context) ([]byte, error) {
-	return t.ask(ctx, http.MethodPost, EndSuffix, nil)
+	for {
+		file, err := t.ask(ctx, http.MethodPost, EndSuffix, nil)
+		if refused, ok := errors.AsType[*Refusal](err); !ok || refused.Status != http.StatusServiceUnavailable || !pause(ctx) {
+			return file, err
+		}
+	}
+}
+
+// AwaitStop returns once the task takes no more steps, or ctx ends. Its questions take no tickets.
+func (t *Task) AwaitStop(ctx context.Context) {
+	for pause(ctx) {
+		session, err := t.Connect(ctx)
+		if err == nil {
+			_, err = session.ListTools(ctx, nil)
+			session.Close()
+		}
+		if refused, ok := errors.AsType[*jsonrpc.Error](err); ok && refused.Code == CodeNoTask {
+			return
+		}
+	}
+}
+
+// pause waits a second, and reports whether ctx outlasted it.
+func pause(ctx context.Context) bool {
+	select {
+	case <-time.After(time.Second):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // File returns the task's file as it stands.
