@@ -22,6 +22,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/log/server"
+	"github.com/rollcall-log/rollcall/log/storage"
 	"github.com/rollcall-log/rollcall/policy"
 	pb "github.com/rollcall-log/rollcall/proto/rollcall/v1"
 	"github.com/rollcall-log/rollcall/witness"
@@ -43,12 +44,14 @@ type node struct {
 	address string
 }
 
-func startNode(dir string, change func(*Config)) *node {
+func startNode(dir string, change func(*Config)) *node { return startNodeOn(nil, dir, change) }
+
+func startNodeOn(shared storage.Backend, dir string, change func(*Config)) *node {
 	ctx, trusted := context.Background(), testkit.Must(policy.LoadLog(filepath.Join(dir, "policy")))
 	n := &node{grpc: grpc.NewServer()}
 	n.log = testkit.Must(server.Open(ctx, server.Config{
 		Dir: filepath.Join(dir, "log"), Signer: testkit.Must(keyfile.Load(filepath.Join(dir, "key"))).Signer,
-		Policy: trusted, Interval: 5 * time.Millisecond,
+		Storage: shared, Policy: trusted, Interval: 5 * time.Millisecond,
 	}))
 	cfg := Config{
 		Log: n.log, Policy: trusted, IndexDir: filepath.Join(dir, "index"),

@@ -53,9 +53,14 @@ func newFrontEnds(location string) (Source, error) {
 }
 
 func (f *frontEnds) ReadFile(ctx context.Context, path string, limit int) ([]byte, error) {
+	return AskFrontEnds(ctx, f.location, func(address string) ([]byte, error) { return f.sites[address].ReadFile(ctx, path, limit) })
+}
+
+// AskFrontEnds calls ask with each of [FrontEnds] in turn, for as long as its error wraps [ErrUnreachable].
+func AskFrontEnds(ctx context.Context, location string, ask func(address string) ([]byte, error)) ([]byte, error) {
 	var failures []error
-	for _, address := range FrontEnds(f.location) {
-		data, err := f.sites[address].ReadFile(ctx, path, limit)
+	for _, address := range FrontEnds(location) {
+		data, err := ask(address)
 		if !errors.Is(err, ErrUnreachable) || errors.Is(ctx.Err(), context.Canceled) {
 			return data, err
 		}
@@ -63,6 +68,9 @@ func (f *frontEnds) ReadFile(ctx context.Context, path string, limit int) ([]byt
 		if failures = append(failures, err); ctx.Err() != nil {
 			break
 		}
+	}
+	if len(failures) == 1 {
+		return nil, failures[0]
 	}
 	return nil, errors.Join(failures...)
 }

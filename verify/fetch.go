@@ -104,6 +104,8 @@ func aboutTiles(err error) error {
 var errNoLookup = errors.New("the log serves tiles only")
 
 const (
+	// answerTimeout leaves a caller time for another front end, when one hangs.
+	answerTimeout = 15 * time.Second
 	lookupTimeout = 30 * time.Second
 	maxLookupSize = (4 + entry.MaxBlobs + entry.MaxApprovals) * entry.MaxInclusionSize
 )
@@ -120,13 +122,8 @@ func lookUp(ctx context.Context, location string, r *entry.Receipt) (*entry.Proo
 	return proof, nil
 }
 
-func askLookup(ctx context.Context, location string, limit int64, subject ...string) (data []byte, err error) {
-	for _, frontEnd := range log.FrontEnds(location) {
-		if data, err = askFrontEnd(ctx, frontEnd, limit, subject...); !errors.Is(err, log.ErrUnreachable) || ctx.Err() != nil {
-			break
-		}
-	}
-	return data, err
+func askLookup(ctx context.Context, location string, limit int64, subject ...string) ([]byte, error) {
+	return log.AskFrontEnds(ctx, location, func(frontEnd string) ([]byte, error) { return askFrontEnd(ctx, frontEnd, limit, subject...) })
 }
 
 func askFrontEnd(ctx context.Context, location string, limit int64, subject ...string) ([]byte, error) {
@@ -143,7 +140,11 @@ func askFrontEnd(ctx context.Context, location string, limit int64, subject ...s
 	if err != nil {
 		return nil, err
 	}
+	silence := time.AfterFunc(answerTimeout, cancel)
 	resp, err := http.DefaultClient.Do(req)
+	if !silence.Stop() && err != nil {
+		err = fmt.Errorf("its lookup gave no answer within %v", answerTimeout)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", log.ErrUnreachable, err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/local"
 	"github.com/rollcall-log/rollcall/internal/probe"
 	"github.com/rollcall-log/rollcall/internal/prompts"
+	"github.com/rollcall-log/rollcall/internal/serve"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/monitor/audit"
@@ -29,7 +30,7 @@ const (
 type Scenario struct {
 	Name, Title string
 
-	play    func(*stage) error
+	story   func(*stage) error
 	verdict audit.Verdict
 	codes   []audit.Code
 }
@@ -87,10 +88,19 @@ type stage struct {
 
 // Play runs the scenario in an empty folder, which it leaves ready for an audit. Without traffic it uses its own.
 func (sc Scenario) Play(ctx context.Context, dir string, traffic prompts.Traffic) (*Result, error) {
+	return sc.play(ctx, local.Options{Dir: dir, Grace: grace, LoggingDelay: 400 * time.Millisecond}, traffic)
+}
+
+// PlayOn is like [Scenario.Play], with the log in empty shared storage, which takes longer to publish an entry.
+func (sc Scenario) PlayOn(ctx context.Context, dir string, storage serve.Storage) (*Result, error) {
+	return sc.play(ctx, local.Options{Dir: dir, Storage: storage, Grace: 10 * time.Second, LoggingDelay: 3 * time.Second}, nil)
+}
+
+func (sc Scenario) play(ctx context.Context, options local.Options, traffic prompts.Traffic) (*Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, fmt.Errorf("the scenario did not end within %v", timeLimit))
 	defer cancel()
-	system, err := local.Start(ctx, local.Options{Dir: dir, Fresh: true, Epoch: 250 * time.Millisecond, Grace: grace,
-		LoggingDelay: 400 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
+	options.Fresh, options.Epoch, options.Logger = true, 250*time.Millisecond, slog.New(slog.DiscardHandler)
+	system, err := local.Start(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -99,14 +109,20 @@ func (sc Scenario) Play(ctx context.Context, dir string, traffic prompts.Traffic
 	}
 	r := &Result{Scenario: sc.Name, Title: sc.Title}
 	s := &stage{System: system, ctx: ctx, client: &http.Client{Transport: &http.Transport{}}, traffic: traffic, result: r}
-	err = sc.play(s)
+	err = sc.story(s)
 	s.client.CloseIdleConnections()
+	// Unlike a folder, shared storage is read through a front end.
+	if err = errors.Join(err, system.Quiesce()); err == nil && s.Storage.Shared() {
+		r.Report, err = s.audit(s.elsewhere...)
+	}
 	if err = errors.Join(err, system.Close(), system.Archive()); err != nil {
 		return nil, fmt.Errorf("scenario %s: %w", sc.Name, err)
 	}
 	r.Requests = s.requests
-	if r.Report, err = s.audit(s.elsewhere...); err != nil {
-		return nil, err
+	if r.Report == nil {
+		if r.Report, err = s.audit(s.elsewhere...); err != nil {
+			return nil, err
+		}
 	}
 	if err := sc.check(s); err != nil {
 		r.Problem = err.Error()
@@ -139,7 +155,11 @@ func (s *stage) say(format string, args ...any) {
 }
 
 func (s *stage) audit(elsewhere ...*policy.Checkpoint) (*audit.Report, error) {
-	source, err := log.NewSource(s.Path("log"))
+	location := s.Path("log")
+	if s.Storage.Shared() {
+		location = s.LogURL
+	}
+	source, err := log.NewSource(location)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +179,7 @@ func (s *stage) settle(meanwhile func() error) error {
 		if err := s.pause(2 * s.Epoch); err != nil {
 			return err
 		}
-		if time.Since(since) < grace {
+		if time.Since(since) < s.Grace {
 			continue
 		}
 		if report, err := s.audit(); err != nil || (report.Through != nil && report.Through.After(since)) {

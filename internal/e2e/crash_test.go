@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -27,7 +28,7 @@ func TestKillUnderLoad(t *testing.T) {
 	for i := range 4 {
 		l.Go(func() { l.chat(s, i%2 == 0) })
 	}
-	l.submit(t, s)
+	l.submitTo(t, s, s.Ingest)
 	eventually(t, "the load has filled a tile and a window", func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -47,15 +48,7 @@ func TestKillUnderLoad(t *testing.T) {
 	later := s.ask(t, "Hello again", true)
 	s.prove(t, later)
 
-	logged, recorded := map[entry.Hash]bool{}, map[entry.Hash]bool{}
-	for _, e := range s.entries(t) {
-		logged[e.ID] = true
-		if batch, ok := e.Body.(*entry.Batch); ok {
-			for _, r := range batch.Records {
-				recorded[r.Commitment] = true
-			}
-		}
-	}
+	logged, recorded := contents(s.entries(t))
 	for _, id := range l.accepted {
 		if !logged[id] {
 			t.Errorf("entry %v was acknowledged, and is not in the log", id)
@@ -80,12 +73,27 @@ func TestKillUnderLoad(t *testing.T) {
 	}
 }
 
+// contents returns the identities of entries, and the commitments of their records.
+func contents(entries []*entry.Entry) (logged, recorded map[entry.Hash]bool) {
+	logged, recorded = map[entry.Hash]bool{}, map[entry.Hash]bool{}
+	for _, e := range entries {
+		logged[e.ID] = true
+		if batch, ok := e.Body.(*entry.Batch); ok {
+			for _, r := range batch.Records {
+				recorded[r.Commitment] = true
+			}
+		}
+	}
+	return logged, recorded
+}
+
 // A load keeps what a system promised its clients. Each client stops when its connection breaks.
 type load struct {
 	sync.WaitGroup
 	mu       sync.Mutex
 	receipts []*entry.Receipt
 	accepted []entry.Hash
+	streams  atomic.Int64
 }
 
 func (l *load) chat(s *system, stream bool) {
@@ -103,13 +111,15 @@ func (l *load) chat(s *system, stream bool) {
 	}
 }
 
-// submit keeps some entries always on their way into the log.
-func (l *load) submit(t *testing.T, s *system) {
-	conn := testkit.Must(dial.Ingest(s.Ingest))
+// submitTo keeps some entries always on their way into the log.
+func (l *load) submitTo(t *testing.T, s *system, ingest string) {
+	conn := testkit.Must(dial.Ingest(ingest))
 	stream, err := rollcallv1.NewIngestServiceClient(conn).Submit(bounded(t))
 	check(t, err)
 	next := s.nonces(t.Context())
+	l.streams.Add(1)
 	l.Go(func() {
+		defer l.streams.Add(-1)
 		defer conn.Close()
 		var sent []entry.Hash
 		send := func() {

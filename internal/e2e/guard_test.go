@@ -19,10 +19,13 @@ func startLog(t *testing.T, grace time.Duration) site {
 	l := testkit.Must(local.Start(bounded(t), local.Options{Dir: t.TempDir(), Epoch: 500 * time.Millisecond, Grace: grace,
 		LoggingDelay: time.Second, Logger: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(func() { check(t, l.Close()) })
+	return site{&system{dir: l.Dir, policyFile: approveBuiltGuard(t, l), policy: l.Policy, endpoints: endpoints{Log: l.LogURL}}, l}
+}
+
+func approveBuiltGuard(t *testing.T, l *local.System) (policyFile string) {
 	measurement := start(t, exec.Command(program("rollcall-guard"), "--measurement")).wait().exits(0).stdout
-	policyFile := edited(t, l.Path("policy.yaml"), "    measurements:\n",
+	return edited(t, l.Path("policy.yaml"), "    measurements:\n",
 		fmt.Sprintf("    measurements:\n      - {release: built, platform: simulated, digest: %s}\n", strings.TrimSpace(measurement)))
-	return site{&system{dir: l.Dir, policyFile: policyFile, policy: l.Policy, endpoints: endpoints{Log: l.LogURL}}, l}
 }
 
 var guardAddresses = regexp.MustCompile(`^(?:admin at (\S+)\n)?serving at (\S+) `)

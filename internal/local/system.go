@@ -39,6 +39,8 @@ const origin = "log.example/local"
 type Options struct {
 	// Dir holds all its state. A system that was there before starts again.
 	Dir string
+	// Storage, if set, holds the log instead.
+	Storage serve.Storage
 	// Epoch is the time between nonces. The verifiers take turns.
 	Epoch time.Duration
 	// Grace and LoggingDelay go into a new policy file.
@@ -184,7 +186,7 @@ func (s *System) bind() (err error) {
 
 // StartLog starts the log and ingest, and waits until they accept entries.
 func (s *System) StartLog(ctx context.Context) (err error) {
-	config := &serve.Config{Dir: s.Dir, Key: s.LogKey, Policy: s.logPolicy,
+	config := &serve.Config{Dir: s.Dir, Storage: s.Storage, Key: s.LogKey, Policy: s.logPolicy,
 		Providers: map[string][]entry.PublicKey{Service: {entry.PublicKeyOf(s.provider.Private)}}}
 	for _, key := range s.verifiers {
 		config.Verifiers = append(config.Verifiers, entry.PublicKeyOf(key.Private))

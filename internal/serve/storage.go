@@ -29,6 +29,9 @@ type Storage struct {
 	Trillian *trillian.Config
 }
 
+// Shared is false for a folder.
+func (s Storage) Shared() bool { return s != Storage{} }
+
 // Open returns nil for a folder.
 func (s Storage) Open(ctx context.Context, origin string) (storage.Backend, error) {
 	switch {

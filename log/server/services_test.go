@@ -38,6 +38,8 @@ func onTrillian(cfg trillian.Config) place {
 
 func TestServiceMySQLS3(t *testing.T) {
 	db, store := services.StartMariaDB(t), services.StartMinIO(t)
+	layAWSTraps(t)
+	t.Run("wrong settings", func(t *testing.T) { wrongSettingsOfMySQLS3(t, db, store) })
 	t.Run("conformance", func(t *testing.T) {
 		conform(t, func() place { return onMySQLS3(services.NewMySQLS3(db, store)) })
 	})
@@ -122,6 +124,7 @@ func ridesOutCrashes(s *site, programs ...*services.Process) {
 
 func TestServiceTrillian(t *testing.T) {
 	engine := services.StartTrillian(t)
+	t.Run("wrong settings", func(t *testing.T) { wrongSettingsOfTrillian(t, engine) })
 	t.Run("conformance", func(t *testing.T) {
 		conform(t, func() place { return onTrillian(engine.NewStorage(testkit.Origin)) })
 	})
