@@ -62,6 +62,15 @@ func TestServiceMySQLS3(t *testing.T) {
 			s.awaitFatal(f.Log, "tile/0/000.p/3")
 			s.wantError(second(s.try(s.cfg)), "tile/0/000.p/3")
 		})
+		interrupted := services.NewMySQLS3(db, store)
+		t.Run("may have tiles from before a crash", func(t *testing.T) {
+			s := newSite(t, onMySQLS3(interrupted))
+			s.check(second(store.Client.PutObject(s.ctx, &s3.PutObjectInput{Bucket: &interrupted.S3.Name, Key: aws.String("logs/one/tile/entries/000.p/1"),
+				Body: strings.NewReader("\x00\x04leaf")})))
+			f := s.start()
+			s.check(f.Add(s.ctx, []byte("leaf"))())
+			s.await(f.Log, 1, 2)
+		})
 		ahead := services.NewMySQLS3(db, store)
 		behind := ahead
 		behind.MySQL.Name = db.NewDatabase()

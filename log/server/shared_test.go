@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -123,4 +124,37 @@ func TestBeingOvertakenIsNoObjection(t *testing.T) {
 	s.await(slow.Log, 2, 2)
 	close(h.release)
 	s.check(slow.Err())
+}
+
+// An outrun back end lets another front end sign a larger tree during each of its first attempts to.
+type outrun struct {
+	storage.Backend
+	overtake func()
+	races    atomic.Int64
+}
+
+func (o *outrun) Update(ctx context.Context, path string, change func([]byte) ([]byte, error)) error {
+	return o.Backend.Update(ctx, path, func(old []byte) ([]byte, error) {
+		if path == signedPath && o.races.Add(1) < 5 {
+			o.overtake()
+		}
+		return change(old)
+	})
+}
+
+func TestANewcomerNeedNotOutrunTheOthers(t *testing.T) {
+	shared := testkit.NewShared()
+	s := newSite(t, inMemory(shared))
+	busy := s.start()
+	var size uint64
+	late := &outrun{Backend: shared.Connect(), overtake: func() {
+		size++
+		s.add(busy.Log, fmt.Sprint("leaf ", size), 1)
+		s.await(busy.Log, size, 2)
+	}}
+	newcomer := &Log{cfg: s.cfg, store: late, shared: true}
+	first, err := newcomer.resume(s.ctx)
+	if err != nil || first.size() != 1 || late.races.Load() != 2 {
+		t.Fatalf("it raced %d times: %v", late.races.Load(), err)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
 
 	flog "github.com/transparency-dev/formats/log"
@@ -98,8 +99,16 @@ func (l *Log) resume(ctx context.Context) (candidate, error) {
 	if l.served.Store(served); served != nil {
 		earlier = append(earlier, served.Head)
 	}
-	// The size is read last, since other front ends may be moving everything forward.
-	c, err := l.sign(ctx, earlier, func(uint64) (uint64, error) { return l.store.Size(ctx) })
+	atStart := uint64(math.MaxUint64)
+	c, err := l.sign(ctx, earlier, func(recorded uint64) (uint64, error) {
+		// The size is read last, since other front ends may be moving everything forward.
+		size, err := l.store.Size(ctx)
+		// Once one of them has signed enough, that will do: a newcomer could lose the race to sign again and again.
+		if atStart = min(atStart, size); recorded >= atStart {
+			size = min(size, recorded)
+		}
+		return size, err
+	})
 	if err == nil {
 		l.size.Store(c.size())
 	}

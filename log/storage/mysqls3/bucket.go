@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
@@ -77,7 +78,9 @@ func newBucket(cfg Bucket, secrets engine.Secrets) (*bucket, error) {
 		}),
 		// Callers try again, so the SDK need only get over a connection that has gone stale.
 		Retryer: func() aws.Retryer {
-			return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.MaxBackoff = 2, 100*time.Millisecond })
+			return retry.NewStandard(func(o *retry.StandardOptions) {
+				o.MaxAttempts, o.MaxBackoff, o.RateLimiter = 2, 100*time.Millisecond, ratelimit.None
+			})
 		},
 		// The tree checks every byte, and not every S3 service knows the newer checksums.
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
@@ -107,6 +110,32 @@ func amend(ctx context.Context, in middleware.InitializeInput, next middleware.I
 		}
 	}
 	return next.HandleInitialize(ctx, in)
+}
+
+// tesseraOptions puts Tessera's files under the prefix. If Tessera is told the prefix, it adds it twice when it
+// writes a tile again after a crash, and the log never grows from there.
+func (b *bucket) tesseraOptions(o *s3.Options) {
+	b.options(o)
+	o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
+		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("prefix", b.addPrefix), middleware.Before)
+	})
+}
+
+// addPrefix leaves deletions alone, since their keys come from a listing.
+func (b *bucket) addPrefix(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+	switch request := in.Parameters.(type) {
+	case *s3.GetObjectInput:
+		request.Key = b.key(*request.Key)
+	case *s3.PutObjectInput:
+		request.Key = b.key(*request.Key)
+	case *s3.ListObjectsV2Input:
+		request.Prefix = b.keysUnder(*request.Prefix)
+	}
+	return next.HandleInitialize(ctx, in)
+}
+
+func (b *bucket) keysUnder(prefix string) *string {
+	return aws.String(strings.TrimPrefix(b.prefix+"/"+prefix, "/"))
 }
 
 func (b *bucket) key(file string) *string { return aws.String(path.Join(b.prefix, file)) }
@@ -225,7 +254,7 @@ func (b *bucket) check(ctx context.Context) error {
 
 // list returns the names of up to 1,000 files that start with a prefix.
 func (b *bucket) list(ctx context.Context, prefix string) (keys []*string, err error) {
-	page, err := b.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: aws.String(strings.TrimPrefix(b.prefix+"/"+prefix, "/"))})
+	page, err := b.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: b.keysUnder(prefix)})
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func connect(ctx context.Context, cfg Config) (p parts, err error) {
 	}
 	if err = p.bucket.check(ctx); err == nil {
 		p.driver, err = aws.New(ctx, aws.Config{
-			SDKConfig: &p.sdk, S3Options: p.options, Bucket: cfg.S3.Name, BucketPrefix: p.prefix,
+			SDKConfig: &p.sdk, S3Options: p.tesseraOptions, Bucket: cfg.S3.Name,
 			DSN: p.db.dsn, MaxOpenConns: maxConnections, MaxIdleConns: maxConnections / 2,
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/google/trillian"
+	"github.com/google/trillian/types"
 	"github.com/transparency-dev/merkle/proof"
 	"github.com/transparency-dev/merkle/rfc6962"
 	"google.golang.org/grpc/codes"
@@ -36,15 +37,10 @@ func (s *store) grow(ctx context.Context) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	root, err := s.trusting(old).UpdateRoot(ctx)
-	_, answered := status.FromError(err)
-	switch {
-	case !answered || status.Code(err) == codes.InvalidArgument:
-		return 0, fmt.Errorf("the tree %d in Trillian does not extend the %d entries that it had; restore its database from the newest copy: %w",
-			s.id, old.Size, s.secrets.Hide(err))
-	case err != nil:
-		return 0, s.secrets.Temporary("Trillian", err)
-	case root == nil || root.TreeSize == old.Size:
+	root, err := s.rootAfter(ctx, old)
+	if err != nil {
+		return 0, err
+	} else if root == nil || root.TreeSize == old.Size {
 		return old.Size, nil
 	}
 
@@ -71,6 +67,23 @@ func (s *store) grow(ctx context.Context) (uint64, error) {
 		return 0, fmt.Errorf("the leaves %d to %d of the tree %d in Trillian do not hash to its root; restore its database", old.Size, next.Size-1, s.id)
 	}
 	return s.advance(ctx, old.Size, next, tiles)
+}
+
+// rootAfter returns Trillian's root, which must extend a head, or nil if it has nothing to tell.
+func (s *store) rootAfter(ctx context.Context, old entry.Head) (*types.LogRootV1, error) {
+	root, err := s.trusting(old).UpdateRoot(ctx)
+	_, consistent := status.FromError(err)
+	if status.Code(err) == codes.InvalidArgument {
+		// This says that the tree is smaller. But if its database fails at the wrong moment, Trillian takes the tree
+		// for empty, with a root that has no time. The client gives nil for that.
+		plain, failure := s.trusting(entry.Head{}).UpdateRoot(ctx)
+		consistent = failure != nil || plain == nil || plain.TreeSize >= old.Size
+	}
+	if !consistent {
+		return nil, fmt.Errorf("the tree %d in Trillian does not extend the %d entries that it had; restore its database from the newest copy: %w",
+			s.id, old.Size, s.secrets.Hide(err))
+	}
+	return root, s.secrets.Temporary("Trillian", err)
 }
 
 // edge returns the stored partial tiles, checked against the stored root.
