@@ -63,6 +63,16 @@ func TestFiles(t *testing.T) {
 	expect(t, e, "stopped: syscall unlinkat", tool(g, "remove", at("out/new")))
 }
 
+// The attestation devices answer only to ioctl, so one that lay in a granted directory would still be of no use.
+func TestDriverRequestsAreDeclined(t *testing.T) {
+	e := newExecutor(t, sandbox.Protected{})
+	file := tree(t, "a")("a")
+	if got := string(must(child([]string{"ioctl", file}).Output())); got != "ok" {
+		t.Skipf("the request fails here without confinement too, with %s", got)
+	}
+	expect(t, e, "ENOTTY", tool(sandbox.Grant{Syscalls: everyCall, Write: []string{file}}, "ioctl", file))
+}
+
 func TestNetwork(t *testing.T) {
 	granted, model := listen(t, "tcp", "127.0.0.1:0"), listen(t, "tcp", "127.0.0.1:0")
 	e := newExecutor(t, sandbox.Protected{Ports: []uint16{portOf(model)}})

@@ -39,9 +39,21 @@ func New(p Protected) (*Executor, error) {
 	}
 	if err != nil {
 		e.Close()
+		if errors.Is(err, ErrUnsupported) {
+			return nil, err
+		}
 		return nil, fmt.Errorf("confine a process on trial: %w", err)
 	}
 	return e, nil
+}
+
+// Trial says whether tools can be confined here. Unlike [Probe] it tries, and so learns what a container forbids too.
+func Trial() error {
+	e, err := New(Protected{})
+	if err == nil {
+		e.Close()
+	}
+	return err
 }
 
 // Close stops every tool, and returns when no process is left.

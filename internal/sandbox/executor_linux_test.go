@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rollcall-log/rollcall/internal/sandbox"
+	"github.com/rollcall-log/rollcall/internal/sandbox/sandboxtest"
 )
 
 func TestInputOutputAndStatus(t *testing.T) {
@@ -141,7 +142,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 }
 
 func TestAKilledGuardLeavesNothingBehind(t *testing.T) {
-	needKernel(t)
+	sandboxtest.Need(t)
 	guard := child([]string{"guard"})
 	output := must(guard.StdoutPipe())
 	check(guard.Start())
@@ -225,19 +226,39 @@ func TestAClosedDirectoryIsRemoved(t *testing.T) {
 	}
 }
 
+var lacks = []sandboxtest.Lack{sandboxtest.NoLandlock, sandboxtest.NoSeccomp, sandboxtest.InListeningContainer}
+
 func TestAMissingProtectionIsNamed(t *testing.T) {
-	needKernel(t)
-	for number, want := range map[int]string{unix.SYS_SECCOMP: "lacks seccomp", unix.SYS_LANDLOCK_CREATE_RULESET: "lacks Landlock"} {
-		got := string(must(child([]string{"probe-without", strconv.Itoa(number)}).Output()))
-		if !strings.Contains(got, want) || strings.Count(got, "lacks") != 1 {
-			t.Errorf("got %q, want only %q", got, want)
+	for _, lack := range lacks {
+		var err error
+		lack.Do(t, func() { err = sandbox.Trial() })
+		if !errors.Is(err, sandbox.ErrUnsupported) {
+			t.Fatalf("%s: got %v", lack.Reason, err)
+		}
+		for _, other := range lacks {
+			if strings.Contains(err.Error(), other.Reason) != (other == lack) {
+				t.Errorf("got %q, want only %q", err, lack.Reason)
+			}
+		}
+	}
+}
+
+func TestTheseTestsSkipWithoutAProtection(t *testing.T) {
+	for _, lack := range lacks {
+		var output []byte
+		var err error
+		lack.Do(t, func() {
+			output, err = exec.Command(os.Args[0], "-test.v", "-test.skip=MeansItsPolicy").CombinedOutput()
+		})
+		if err != nil || !bytes.Contains(output, []byte("--- SKIP: TestFiles")) || !bytes.Contains(output, []byte(lack.Reason)) {
+			t.Errorf("%s: %v\n%s", lack.Reason, err, output)
 		}
 	}
 }
 
 // Root and other users are confined by different means, so root runs the tests as both.
 func TestAsAnotherUser(t *testing.T) {
-	if needKernel(t); os.Geteuid() != 0 {
+	if sandboxtest.Need(t); os.Geteuid() != 0 {
 		t.Skip("the other tests already run without root")
 	}
 	const nobody = 65534

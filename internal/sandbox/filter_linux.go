@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -199,9 +198,7 @@ func filterThread(granted []string) (listener int, err error) {
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
 		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
 		uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})))
-	if errno == unix.EBUSY {
-		return 0, fmt.Errorf("%w: the guard's container already listens for system calls; run it in one that does not", errno)
-	} else if errno != 0 {
+	if errno != 0 {
 		return 0, errno
 	}
 	return int(fd), nil

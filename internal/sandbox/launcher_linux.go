@@ -61,7 +61,9 @@ func launch(p plan) error {
 		return fmt.Errorf("apply Landlock: %w", err)
 	}
 	listener, err := filterThread(granted)
-	if err != nil {
+	if errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("%w: the guard's container already listens for system calls with seccomp; run it in one that does not", ErrUnsupported)
+	} else if err != nil {
 		return fmt.Errorf("apply seccomp: %w", err)
 	}
 	if err := unix.Sendmsg(ordersFD, []byte{0}, unix.UnixRights(listener), nil, 0); err != nil {

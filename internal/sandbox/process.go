@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync/atomic"
 )
 
@@ -82,7 +83,9 @@ func (p *Process) nextReport() (r report, err error) {
 	if err := p.reports.Decode(&r); err != nil {
 		return r, fmt.Errorf("the tool's warden ended without a report: %w", err)
 	}
-	if r.Failure != "" {
+	if reason, ok := strings.CutPrefix(r.Failure, ErrUnsupported.Error()); ok {
+		return r, fmt.Errorf("%w%s", ErrUnsupported, reason)
+	} else if r.Failure != "" {
 		return r, errors.New(r.Failure)
 	}
 	return r, nil

@@ -15,21 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rollcall-log/rollcall/internal/sandbox"
+	"github.com/rollcall-log/rollcall/internal/sandbox/sandboxtest"
 )
 
 // everyCall is the most that any grant can name.
 var everyCall = []string{"@write", "@spawn", "@network"}
 
-func needKernel(t testing.TB) {
-	t.Helper()
-	if err := sandbox.Probe(); err != nil {
-		t.Skip(err)
-	}
-}
-
 func newExecutor(t testing.TB, p sandbox.Protected) *sandbox.Executor {
 	t.Helper()
-	needKernel(t)
+	sandboxtest.Need(t)
 	e := must(sandbox.New(p))
 	t.Cleanup(e.Close)
 	return e

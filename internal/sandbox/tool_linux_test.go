@@ -14,7 +14,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -92,6 +91,10 @@ func do(deed string, args []string) error {
 		return os.Chmod(name, 0o777)
 	case "backdate":
 		return os.Chtimes(name, time.Unix(1, 0), time.Unix(1, 0))
+	case "ioctl":
+		fd, _ := unix.Open(name, unix.O_RDONLY, 0)
+		const blockSizeRequest = 2 // FIGETBSZ, which Landlock leaves alone
+		return second(unix.IoctlGetInt(fd, blockSizeRequest))
 	case "litter":
 		fmt.Println(os.Getenv("HOME"))
 		return errors.Join(os.Mkdir("closed", 0o300), os.WriteFile("closed/file", nil, 0))
@@ -188,8 +191,6 @@ func do(deed string, args []string) error {
 
 	case "guard":
 		return playGuard()
-	case "probe-without":
-		return probeWithout(uint32(n))
 	default:
 		return errors.New("no such deed")
 	}
@@ -200,23 +201,4 @@ func second[T any](_ T, err error) error { return err }
 
 func child(args []string) *exec.Cmd {
 	return exec.Command(os.Args[0], append([]string{"tool"}, args...)...)
-}
-
-// probeWithout makes an executor on a kernel that seems to lack one system call.
-func probeWithout(number uint32) error {
-	runtime.LockOSThread()
-	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: number, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
-	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program))); errno != 0 {
-		return errno
-	}
-	return second(sandbox.New(sandbox.Protected{}))
 }
