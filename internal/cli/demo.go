@@ -17,7 +17,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/prompts"
 )
 
-var trialCommands = group{"To try it:", commands{demoCommand, devCommand, cannedModelCommand}}
+var trialCommands = group{"To try it:", commands{demoCommand, demoScriptCommand, devCommand, cannedModelCommand}}
 
 func demoCommand(out *output) *cobra.Command {
 	var name, dir, trafficFile string
@@ -54,6 +54,16 @@ func demoCommand(out *output) *cobra.Command {
 	return c
 }
 
+func demoScriptCommand(out *output) *cobra.Command {
+	return &cobra.Command{
+		Use:    demo.ScriptCommand,
+		Short:  "The local tool of the demo's inject scenario",
+		Hidden: true,
+		Args:   arguments(0),
+		RunE:   func(c *cobra.Command, _ []string) error { return demo.RunScript(c.InOrStdin(), out.stdout) },
+	}
+}
+
 // tour plays the scenarios side by side, since each mostly waits for its grace, and tells them in order.
 func tour(ctx context.Context, out *output, scenarios []demo.Scenario, keep string, traffic prompts.Traffic) error {
 	root := keep
@@ -77,11 +87,18 @@ func tour(ctx context.Context, out *output, scenarios []demo.Scenario, keep stri
 			results[i], errs[i] = s.Play(ctx, dirs[i], traffic)
 		}()
 	}
-	asExpected := true
+	asExpected, skipped := true, 0
 	for i := range scenarios {
 		if <-done[i]; errs[i] == nil {
+			if keep == "" {
+				results[i].Task = ""
+			}
 			tell(out, results[i], dirs[i], keep != "")
-			asExpected = asExpected && results[i].AsExpected
+			if results[i].Skipped != "" {
+				skipped++
+			} else if !results[i].AsExpected {
+				asExpected = false
+			}
 		}
 	}
 	if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, local.ErrFolder) }); i >= 0 {
@@ -95,10 +112,14 @@ func tour(ctx context.Context, out *output, scenarios []demo.Scenario, keep stri
 	} else {
 		out.object(map[string]any{"as_expected": asExpected, "simulated": true, "scenarios": results})
 	}
-	if !asExpected {
+	switch {
+	case !asExpected:
 		return failure(errors.New("a scenario did not show what it should"))
-	}
-	if len(scenarios) > 1 {
+	case skipped == len(scenarios):
+		return &exit{status: exitNotEstablished}
+	case skipped > 0:
+		out.line("\n%d scenarios showed what they should, and %d could not be played on this machine.", len(scenarios)-skipped, skipped)
+	case len(scenarios) > 1:
 		out.line("\nAll %d scenarios showed what they should.", len(scenarios))
 	}
 	return nil
@@ -106,6 +127,10 @@ func tour(ctx context.Context, out *output, scenarios []demo.Scenario, keep stri
 
 func tell(out *output, r *demo.Result, dir string, kept bool) {
 	out.line("\n== %s: %s", r.Scenario, r.Title)
+	if r.Skipped != "" {
+		out.paragraph("   SKIPPED: ", "%s.", r.Skipped)
+		return
+	}
 	for _, line := range r.Story {
 		out.paragraph("   ", "%s", line)
 	}
@@ -121,10 +146,14 @@ func tell(out *output, r *demo.Result, dir string, kept bool) {
 		out.paragraph("   NOT AS EXPECTED: ", "%s.", r.Problem)
 	}
 	if kept {
-		command := "rollcall audit --policy " + shellWord(filepath.Join(dir, "policy.yaml"))
+		policy := shellWord(filepath.Join(dir, "policy.yaml"))
+		command := "rollcall audit --policy " + policy
 		for _, file := range r.Checkpoints {
 			command += " --checkpoint " + shellWord(file)
 		}
 		out.line("   See for yourself: %s", command)
+		if r.Task != "" {
+			out.line("   Draw the task:    rollcall graph %s --policy %s --svg task.svg", shellWord(r.Task), policy)
+		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/local"
 	"github.com/rollcall-log/rollcall/internal/probe"
 	"github.com/rollcall-log/rollcall/internal/prompts"
+	"github.com/rollcall-log/rollcall/internal/sandbox"
 	"github.com/rollcall-log/rollcall/internal/serve"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
@@ -50,7 +51,11 @@ var Scenarios = []Scenario{
 	{"bypass", "A tenth of the traffic goes around the guard", bypass, audit.Complete, nil},
 	{"upgrade", "An honest provider rolls out a new rule", upgrade, audit.Complete, nil},
 	{"revoked-chip", "A chip turns out to be broken", revokedChip, audit.Violated, []audit.Code{audit.Unapproved}},
+	{injectName, "A web page gives orders to an agent", inject, audit.Complete, nil},
 }
+
+// injectName is the one scenario that runs a local tool.
+const injectName = "inject"
 
 // A Result is how a scenario went.
 type Result struct {
@@ -60,13 +65,17 @@ type Result struct {
 	// AsExpected is false if the scenario did not show what it should, and then Problem says why.
 	AsExpected bool   `json:"as_expected"`
 	Problem    string `json:"problem,omitempty"`
+	// Skipped says why this machine cannot play the scenario. Nothing was shown then, and there is no report.
+	Skipped string `json:"skipped,omitempty"`
 	// Requests is how many receipts the users hold, and LastRequest is when they got the last.
 	Requests    uint64    `json:"requests"`
-	LastRequest time.Time `json:"last_request"`
+	LastRequest time.Time `json:"last_request,omitzero"`
 	// Checkpoints are the files to give an audit with --checkpoint.
 	Checkpoints []string `json:"checkpoints"`
 	// Probes is set if the scenario sent any.
 	Probes *probe.Summary `json:"probes,omitempty"`
+	// Task is the file of an agent's task, with its proofs, if the scenario ran one.
+	Task string `json:"task,omitempty"`
 	// Report is the audit of the folder, with those checkpoints, after everything has stopped.
 	*audit.Report
 }
@@ -99,6 +108,14 @@ func (sc Scenario) PlayOn(ctx context.Context, dir string, storage serve.Storage
 func (sc Scenario) play(ctx context.Context, options local.Options, traffic prompts.Traffic) (*Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, fmt.Errorf("the scenario did not end within %v", timeLimit))
 	defer cancel()
+	r := &Result{Scenario: sc.Name, Title: sc.Title}
+	if sc.Name == injectName {
+		if err := sandbox.Trial(); errors.Is(err, sandbox.ErrUnsupported) {
+			r.Skipped = err.Error()
+			return r, nil
+		}
+		options.Grace += launchTime
+	}
 	options.Fresh, options.Epoch, options.Logger = true, 250*time.Millisecond, slog.New(slog.DiscardHandler)
 	system, err := local.Start(ctx, options)
 	if err != nil {
@@ -107,7 +124,6 @@ func (sc Scenario) play(ctx context.Context, options local.Options, traffic prom
 	if traffic == nil {
 		traffic = builtInTraffic
 	}
-	r := &Result{Scenario: sc.Name, Title: sc.Title}
 	s := &stage{System: system, ctx: ctx, client: &http.Client{Transport: &http.Transport{}}, traffic: traffic, result: r}
 	err = sc.story(s)
 	s.client.CloseIdleConnections()
