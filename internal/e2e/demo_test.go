@@ -10,6 +10,7 @@ import (
 
 	"github.com/transparency-dev/tessera/api/layout"
 
+	"github.com/rollcall-log/rollcall/internal/sandbox/sandboxtest"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -18,6 +19,8 @@ type scenario struct {
 	AsExpected  bool      `json:"as_expected"`
 	Requests    int       `json:"requests"`
 	LastRequest time.Time `json:"last_request"`
+	Skipped     string    `json:"skipped"`
+	Task        string    `json:"task"`
 	report
 }
 
@@ -58,6 +61,7 @@ func TestDemo(t *testing.T) {
 		{"bypass", nil, 0, "complete"},
 		{"upgrade", nil, 0, "complete"},
 		{"revoked-chip", nil, 1, "violated unapproved"},
+		{"inject", nil, 0, "complete"},
 	}
 	if len(tour.Scenarios) != len(tests) {
 		t.Fatalf("the tour has %d scenarios, want %d", len(tour.Scenarios), len(tests))
@@ -65,6 +69,9 @@ func TestDemo(t *testing.T) {
 	for i, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			played := tour.Scenarios[i]
+			if played.Skipped != "" && sandboxtest.Trial() != nil {
+				t.Skip(played.Skipped)
+			}
 			if played.Name != tt.name || played.summary() != tt.summary || !played.AsExpected {
 				t.Errorf("the demo played %+v, want %q", played, tt.summary)
 			}
@@ -90,6 +97,9 @@ func TestDemo(t *testing.T) {
 		})
 	}
 
+	t.Run("the graph of inject", func(t *testing.T) {
+		checkInjectedTask(t, filepath.Join(dir, "inject"), tour.Scenarios[len(tests)-1].Task)
+	})
 	t.Run("fork without the other checkpoint", func(t *testing.T) {
 		wantAudit(audit(t, policyOf("fork"), "--json"), 0, "complete")
 	})

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/rollcall-log/rollcall/internal/sandbox"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -22,6 +23,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	sandbox.Init()
 	// The tests mostly wait for grace periods, so more of them fit than there are cores. -parallel overrides this.
 	_ = flag.Set("test.parallel", "8")
 	binDir = testkit.Must(os.MkdirTemp("", "rollcall-e2e-"))
