@@ -49,7 +49,7 @@ func NewClassifier(plan *entry.Plan, r Remote, e Endpoint) (*Classifier, error) 
 // Answer reads what the plan allows of an exchange. Either side may be nil, and if that leaves nothing to read,
 // there are neither answers nor an error.
 func (c *Classifier) Answer(ctx context.Context, prompt, reply *chat.Content) ([]bool, error) {
-	var texts []string
+	var texts []foldedText
 	var exchange strings.Builder
 	var anyRead bool
 	read := func(allowed bool, side string, content *chat.Content) {
@@ -57,7 +57,7 @@ func (c *Classifier) Answer(ctx context.Context, prompt, reply *chat.Content) ([
 			return
 		}
 		if anyRead = true; c.rules != nil {
-			texts = slices.Concat(texts, content.Texts, content.Open)
+			texts = slices.Concat(texts, foldAll(content.Texts), foldAll(content.Open))
 		} else {
 			fmt.Fprintf(&exchange, "<%s>\n%s\n</%[1]s>\n", side, strings.ReplaceAll(transcript(*content), "<", "&lt;"))
 		}
@@ -71,7 +71,7 @@ func (c *Classifier) Answer(ctx context.Context, prompt, reply *chat.Content) ([
 	var wg sync.WaitGroup
 	for i, q := range c.plan.Questions {
 		if c.rules != nil {
-			answers[i], errs[i] = matchAny(ctx, c.rules[i].whole, texts)
+			answers[i], errs[i] = c.rules[i].matchAny(ctx, c.rules[i].whole, texts)
 		} else {
 			wg.Go(func() { answers[i], errs[i] = c.ask(ctx, exchange.String(), q.Text) })
 		}

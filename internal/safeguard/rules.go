@@ -20,7 +20,8 @@ type rules struct {
 }
 
 type rule struct {
-	tree *syntax.Regexp
+	tree    *syntax.Regexp
+	needles needles
 	// followed is whole with one more character after it, so that no later text can undo its match.
 	whole, followed *regexp.Regexp
 }
@@ -40,6 +41,7 @@ func compileRule(pattern string) (*rule, error) {
 	if err != nil {
 		return nil, fmt.Errorf("is not an RE2 expression: %w", err)
 	}
+	r.needles = needlesOf(r.tree)
 	return &r, nil
 }
 
@@ -60,13 +62,13 @@ func newRules(deny []string, action string) (*rules, error) {
 
 // Check names the first rule that matches, whatever the order of the texts.
 func (s *rules) Check(ctx context.Context, in Input) (Finding, error) {
-	result := Pass
+	result, texts, open := Pass, foldAll(in.Texts), foldAll(in.Open)
 	for i, rule := range s.deny {
-		matched, err := matchAny(ctx, rule.whole, in.Texts)
+		matched, err := rule.matchAny(ctx, rule.whole, texts)
 		if err == nil && !matched {
-			if matched, err = matchAny(ctx, rule.whole, in.Open); matched {
+			if matched, err = rule.matchAny(ctx, rule.whole, open); matched {
 				result = Wait
-				matched, err = matchAny(ctx, rule.followed, in.Open)
+				matched, err = rule.matchAny(ctx, rule.followed, open)
 			}
 		}
 		if err != nil {
@@ -79,12 +81,22 @@ func (s *rules) Check(ctx context.Context, in Input) (Finding, error) {
 	return Finding{Result: result}, nil
 }
 
-func matchAny(ctx context.Context, rule *regexp.Regexp, texts []string) (bool, error) {
+type foldedText struct{ plain, folded string }
+
+func foldAll(texts []string) []foldedText {
+	all := make([]foldedText, len(texts))
+	for i, text := range texts {
+		all[i] = foldedText{text, fold(text)}
+	}
+	return all
+}
+
+func (r *rule) matchAny(ctx context.Context, form *regexp.Regexp, texts []foldedText) (bool, error) {
 	for _, text := range texts {
 		if err := ctx.Err(); err != nil {
 			return false, err
 		}
-		if rule.MatchString(text) {
+		if r.needles.mayMatch(text.folded) && form.MatchString(text.plain) {
 			return true, nil
 		}
 	}
