@@ -9,8 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/transparency-dev/tessera/api/layout"
-
 	"github.com/rollcall-log/rollcall/internal/kv"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor/audit"
@@ -215,30 +213,30 @@ func (f *Follower) checkExtends(ctx context.Context, next Reading) error {
 
 // readUpTo leaves readers a true reading of some prefix after every bundle.
 func (f *Follower) readUpTo(ctx context.Context, next Reading, size uint64, progress func(done, total uint64)) error {
-	const width = layout.EntryBundleWidth
-	// The first round reads nothing, and makes next's checkpoint the one that later ones must extend, as it is on disk.
-	var leaves [][]byte
-	for done := next.Auditor.Size(); ; {
-		done += uint64(len(leaves))
+	take := func(leaves [][]byte) error {
+		done := next.Auditor.Size() + uint64(len(leaves))
 		step, err := next.prefix(ctx, done)
+		if err == nil {
+			err = f.append(ctx, step, leaves)
+		}
+		if err == nil && progress != nil {
+			progress(done, size)
+		}
+		return err
+	}
+	// This makes next's checkpoint the one that later ones must extend, as it is on disk.
+	if err := take(nil); err != nil {
+		return err
+	}
+	for leaves, err := range leavesBetween(ctx, next.Tree, next.Auditor.Size(), size) {
+		if err == nil {
+			err = take(leaves)
+		}
 		if err != nil {
 			return err
 		}
-		if err := f.append(ctx, step, leaves); err != nil {
-			return err
-		}
-		if progress != nil {
-			progress(done, size)
-		}
-		if done == size {
-			return nil
-		}
-		if leaves, err = next.Tree.Bundle(ctx, done/width); err != nil {
-			return err
-		}
-		leaves = leaves[done%width:]
-		leaves = leaves[:min(uint64(len(leaves)), size-done)]
 	}
+	return nil
 }
 
 func (f *Follower) append(ctx context.Context, step Reading, leaves [][]byte) error {
