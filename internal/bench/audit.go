@@ -22,7 +22,7 @@ const cleanUpTime = 20 * time.Second
 func (r *run) audit(ctx context.Context) error {
 	r.progress("filling a log to audit")
 	dir, records := filepath.Join(r.dir, "audited"), r.AuditBatches*entry.MaxRecords
-	trusted, err := fill(ctx, dir, r.Guards, r.AuditBatches)
+	trusted, err := fill(ctx, dir, r.Guards, r.AuditBatches, entry.MaxRecords)
 	if err != nil {
 		return err
 	}
@@ -59,11 +59,11 @@ func (r *run) audit(ctx context.Context) error {
 	return os.RemoveAll(dir)
 }
 
-// fill leaves a stopped log of full batches in dir, cleaned up, and returns its policy.
-func fill(ctx context.Context, dir string, guards, batches int) (trusted *policy.Policy, err error) {
+// fill leaves a stopped log in dir, cleaned up, and returns its policy.
+func fill(ctx context.Context, dir string, guards, batches, records int) (trusted *policy.Policy, err error) {
 	err = withFleet(ctx, options(dir), guards, func(f *fleet) error {
 		trusted = f.Policy
-		if err := f.grow(batches, entry.MaxRecords); err != nil {
+		if err := f.grow(batches, records); err != nil {
 			return err
 		}
 		f.StopNonces()
