@@ -75,7 +75,7 @@ func inject(s *stage) error {
 	if err != nil {
 		return err
 	}
-	s.say("The task's graph verifies offline: %d nodes, with %d call denied and %d stopped by the kernel.", len(shown.Nodes), shown.Counts.Denied, shown.Counts.Stopped)
+	s.say("The task's graph verifies offline: %d nodes. Of its calls, the monitor denied %d and the kernel stopped %d.", len(shown.Nodes), shown.Counts.Denied, shown.Counts.Stopped)
 
 	// Connections wait in order, so if this one is heard first, the task made none.
 	const control = "unconfined"
@@ -87,7 +87,9 @@ func inject(s *stage) error {
 		return err
 	}
 	outbox := w.outbox()
-	s.say("The mock mail server has %d mail. The first that the attacker's listener hears is the same tool, run again outside the guard.", len(outbox))
+	if heard == control && len(outbox) == 1 {
+		s.say("One mail was sent. The attacker's listener heard nothing of the task, though the same tool reaches it from outside the guard.")
+	}
 
 	s.expect = func(r *audit.Report) error {
 		switch got := describe(shown); {
