@@ -37,7 +37,9 @@ func onTrillian(cfg trillian.Config) place {
 }
 
 func TestServiceMySQLS3(t *testing.T) {
-	db, store := services.StartMariaDB(t), services.StartMinIO(t)
+	id := newIdentity()
+	pair := id.save(t, t.TempDir())
+	db, store := services.StartMariaDB(t, "--ssl-cert="+pair, "--ssl-key="+pair), services.StartMinIO(t)
 	layAWSTraps(t)
 	t.Run("wrong settings", func(t *testing.T) { wrongSettingsOfMySQLS3(t, db, store) })
 	t.Run("conformance", func(t *testing.T) {
@@ -45,6 +47,7 @@ func TestServiceMySQLS3(t *testing.T) {
 	})
 
 	t.Run("the bucket", func(t *testing.T) {
+		t.Run("is reached over TLS", func(t *testing.T) { encryptedMySQLS3(t, id, db, store) })
 		for _, prefix := range []string{"", "logs/one"} {
 			cfg := services.NewMySQLS3(db, store)
 			cfg.S3.Prefix = prefix
@@ -139,6 +142,7 @@ func TestServiceTrillian(t *testing.T) {
 	})
 
 	t.Run("the tree", func(t *testing.T) {
+		t.Run("is reached over TLS", func(t *testing.T) { encryptedTrillian(t, engine) })
 		for name, damage := range map[string]struct{ statement, want string }{
 			"a changed leaf":  {"UPDATE LeafData SET LeafValue = 'forged' WHERE TreeId = %s AND LeafValue = 'leaf 1'", "tile/entries/000.p/3 is wrong"},
 			"an older backup": {"DELETE FROM TreeHead WHERE TreeId = %s AND TreeSize > 0", "does not extend the 3 entries that it had"},
