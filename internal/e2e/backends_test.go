@@ -250,7 +250,7 @@ func (l *load) acknowledged() int {
 }
 
 func (l *load) wantAllIn(t *testing.T, entries []*entry.Entry, audited report) {
-	logged, recorded := contents(entries)
+	logged, recorded := loggedIn(entries)
 	for _, id := range l.accepted {
 		if !logged[id] {
 			t.Errorf("entry %v was acknowledged, and is not in the log", id)

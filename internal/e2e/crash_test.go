@@ -48,7 +48,7 @@ func TestKillUnderLoad(t *testing.T) {
 	later := s.ask(t, "Hello again", true)
 	s.prove(t, later)
 
-	logged, recorded := contents(s.entries(t))
+	logged, recorded := loggedIn(s.entries(t))
 	for _, id := range l.accepted {
 		if !logged[id] {
 			t.Errorf("entry %v was acknowledged, and is not in the log", id)
@@ -73,8 +73,8 @@ func TestKillUnderLoad(t *testing.T) {
 	}
 }
 
-// contents returns the identities of entries, and the commitments of their records.
-func contents(entries []*entry.Entry) (logged, recorded map[entry.Hash]bool) {
+// loggedIn returns the identities of entries, and the commitments of their records.
+func loggedIn(entries []*entry.Entry) (logged, recorded map[entry.Hash]bool) {
 	logged, recorded = map[entry.Hash]bool{}, map[entry.Hash]bool{}
 	for _, e := range entries {
 		logged[e.ID] = true
