@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 )
 
-var keyRoles = []string{"log", "witness", "provider", "enrolment", "verifier", "auditor"}
+var keyRoles = []string{"log", "witness", "provider", "enrolment", "verifier", "auditor", "anchor"}
 
 func keygenCommand(out *output) *cobra.Command {
 	var file string

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rollcall-log/rollcall/internal/anchor"
 	"github.com/rollcall-log/rollcall/internal/dashboard"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
@@ -23,8 +24,8 @@ type monitorFlags struct {
 	at                        listenFlags
 	policy                    policyFlags
 	config                    watch.Config
-	key                       string
-	peers, hosts              []string
+	key, rekorKey             string
+	peers, hosts, anchors     []string
 	publish                   bool
 	every, poll, hold, maxAge *duration
 }
@@ -52,6 +53,8 @@ The flags describe one log. A configuration file describes several, and probes.`
 	flags.StringVar(&f.config.Webhook, "webhook", "", "the `URL` to post alerts to")
 	flags.StringVar(&f.config.SecretFile, "webhook-secret", "", "the `file` with the secret that signs alerts (default: one is made in DIR)")
 	flags.StringArrayVar(&f.peers, "peer", nil, "the `URL` of another monitor to compare views with; may be repeated")
+	flags.StringArrayVar(&f.anchors, "anchors", nil, "the `URL-or-folder` of anchors to compare with the log; may be repeated")
+	flags.StringVar(&f.rekorKey, "rekor-key", "", "with --anchors, "+rekorKeyUsage)
 	flags.BoolVar(&f.publish, "publish-policy", false, "serve the policy for users to adopt")
 	f.every = durationFlag(c, "every", watch.DefaultEvery, "the mean time between nonces")
 	f.poll = durationFlag(c, "poll", watch.DefaultPoll, "the time between readings of the log")
@@ -100,6 +103,8 @@ func (f *monitorFlags) load(flags *pflag.FlagSet, configFile string) (config *wa
 		return nil, errors.New(`give --policy and --dir, or --config; see "rollcall monitor --help"`)
 	case f.config.SecretFile != "" && f.config.Webhook == "":
 		return nil, errors.New("--webhook-secret needs --webhook")
+	case (f.anchors == nil) != (f.rekorKey == ""):
+		return nil, errors.New("--anchors and --rekor-key go together")
 	}
 	if err := f.at.check(); err != nil {
 		return nil, err
@@ -117,6 +122,11 @@ func (f *monitorFlags) load(flags *pflag.FlagSet, configFile string) (config *wa
 	}
 	if f.key != "" {
 		if l.Key, err = keyfile.Load(f.key); err != nil {
+			return nil, err
+		}
+	}
+	if l.Anchors.Folders = f.anchors; f.anchors != nil {
+		if l.Anchors.Keys, err = anchor.LoadKeys(f.rekorKey); err != nil {
 			return nil, err
 		}
 	}

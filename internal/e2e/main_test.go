@@ -80,7 +80,7 @@ func TestNoStorageEngineInVerifierOrGuard(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, engine := range []string{"cockroachdb/pebble", "tessera/storage", "aws-sdk-go", "go-sql-driver", "jackc/pgx", "google/trillian"} {
+		for _, engine := range []string{"cockroachdb/pebble", "tessera/storage", "sigstore/", "go-openapi/", "aws-sdk-go", "go-sql-driver", "jackc/pgx", "google/trillian"} {
 			if got := strings.Contains(strings.Join(deps, "\n"), engine); got != want {
 				t.Errorf("%s depends on %s: %v, want %v", pkg, engine, got, want)
 			}

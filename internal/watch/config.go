@@ -68,6 +68,7 @@ type LogConfig struct {
 	// Publish is the file that Policy was loaded from, if users may adopt it, and otherwise "".
 	Publish string
 	Probes  *ProbeConfig
+	Anchors AnchorConfig
 }
 
 // LoadConfig reads a configuration file, and the policies and keys that it names.
@@ -101,7 +102,7 @@ func LoadConfig(path string) (*Config, error) {
 }
 
 func loadLog(v yamlfile.Value) (l LogConfig) {
-	v.Keys("name", "policy", "key", "every", "poll", "hold", "max_age", "peers", "publish_policy", "probes")
+	v.Keys("name", "policy", "key", "every", "poll", "hold", "max_age", "peers", "publish_policy", "probes", "anchors")
 	duration := func(key string) time.Duration { return v.Get(key).Duration(0, Shortest, Longest) }
 	l = LogConfig{Name: v.Get("name").Text(), Every: duration("every"), Poll: duration("poll"), Hold: duration("hold"), MaxAge: duration("max_age")}
 	for _, peer := range v.Get("peers").List() {
@@ -123,6 +124,9 @@ func loadLog(v yamlfile.Value) (l LogConfig) {
 	if v.Has("key") {
 		l.Key, err = keyfile.Load(v.Need("key").Path())
 		v.Get("key").Check(err)
+	}
+	if v.Has("anchors") {
+		l.Anchors = loadAnchors(v.Need("anchors"))
 	}
 	l.Probes = loadProbes(v.Get("probes"), l.Policy)
 	return l
@@ -146,6 +150,9 @@ func (l *LogConfig) complete(earlier []LogConfig) error {
 		if err := alert.CheckURL(peer); err != nil {
 			return fmt.Errorf("a peer is another monitor's address: %w", err)
 		}
+	}
+	if err := l.Anchors.check(); err != nil {
+		return err
 	}
 	isOurs := func(k policy.Ranged[entry.PublicKey]) bool { return k.Value == entry.PublicKeyOf(l.Key.Private) }
 	switch {

@@ -40,6 +40,7 @@ type Log struct {
 	// published has the policy's files by name, if users may adopt it.
 	published map[string][]byte
 	probes    probeState
+	anchors   []*anchorFolder
 
 	// The polling goroutine owns these, and replaces follower under following.
 	following sync.RWMutex
@@ -104,6 +105,9 @@ func (l *Log) open() (err error) {
 		}
 	}
 	l.listOthers()
+	if err := l.openAnchors(); err != nil {
+		return err
+	}
 	l.status.Checkpoint = l.openSaved(l.views.Newest)
 	if l.follower, err = monitor.Follow(l.policy, l.source, l.auditDir()); err == nil {
 		l.follower.Compare(l.forkedCheckpoints())

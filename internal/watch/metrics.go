@@ -34,6 +34,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s := l.summary()
 		m := series{out, s.Name}
 		m.log(s)
+		m.anchors(s.Anchors)
 		m.probes(l.probeFigures())
 		m.incidents(s, c.monitor.hook != nil)
 		if s.Report != nil {
@@ -71,8 +72,8 @@ func (m series) truth(name, help string, value bool, labels ...string) {
 	m.gauge(name, help, map[bool]uint64{true: 1}[value], labels...)
 }
 
-func (m series) time(name, help string, t time.Time) {
-	m.gauge(name+"_timestamp_seconds", help+" It is 0 if there is none.", uint64(max(t.Unix(), 0)))
+func (m series) time(name, help string, t time.Time, labels ...string) {
+	m.gauge(name+"_timestamp_seconds", help+" It is 0 if there is none.", uint64(max(t.Unix(), 0)), labels...)
 }
 
 func (m series) log(s Snapshot) {
@@ -86,9 +87,7 @@ func (m series) log(s Snapshot) {
 	m.counter("nonces_total", "Attempts to publish a nonce.", s.Nonces.Failed, "result", "failed")
 	for role, others := range map[string][]Other{"witness": s.Witnesses, "monitor": s.Peers} {
 		for _, o := range others {
-			for _, a := range agreements {
-				m.truth("view", "1 for how another party's checkpoint compares with the log.", o.Agreement == a, "role", role, "name", o.Name, "agreement", string(a))
-			}
+			m.view(role, o)
 		}
 	}
 	for _, w := range s.Witnesses {
@@ -96,6 +95,12 @@ func (m series) log(s Snapshot) {
 			continue
 		}
 		m.truth("witness_cosigning", "1 if the witness has cosigned the log's newest checkpoint.", w.Cosigning, "name", w.Name)
+	}
+}
+
+func (m series) view(role string, o Other) {
+	for _, a := range agreements {
+		m.truth("view", "1 for how another party's checkpoint compares with the log.", o.Agreement == a, "role", role, "name", o.Name, "agreement", string(a))
 	}
 }
 

@@ -96,7 +96,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 	defer stop(nil)
 	var wg sync.WaitGroup
 	for _, l := range m.logs {
-		tasks := []func(context.Context) error{l.runPolls, l.runViews, l.runNonces, l.runExhibits, l.runProbes}
+		tasks := []func(context.Context) error{l.runPolls, l.runViews, l.runAnchors, l.runNonces, l.runExhibits, l.runProbes}
 		if m.hook != nil {
 			tasks = append(tasks, func(ctx context.Context) error { return l.alerts.Deliver(ctx, m.hook) })
 		}

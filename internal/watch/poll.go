@@ -62,6 +62,9 @@ func (l *Log) poll(ctx context.Context) (more bool, err error) {
 	if err := l.compareViews(ctx, r, shown); err != nil {
 		return false, err
 	}
+	if err := l.compareAnchors(ctx, r); err != nil {
+		return false, err
+	}
 	current, err := l.refreshReport(ctx, r)
 	if err != nil {
 		return false, err

@@ -46,6 +46,7 @@ type Snapshot struct {
 	Report     *audit.Report      `json:"-"`
 	Witnesses  []Other            `json:"witnesses"`
 	Peers      []Other            `json:"peers"`
+	Anchors    []Anchors          `json:"anchors"`
 	Nonces     Nonces             `json:"nonces"`
 	// Incidents are the newest open ones and then the newest resolved ones. Counts covers them all.
 	// Observations are those of the class [alert.Observation].
@@ -120,6 +121,7 @@ func (l *Log) summary() Snapshot {
 	defer l.mu.Unlock()
 	s := l.status
 	s.Witnesses, s.Peers, s.Counts = slices.Clone(s.Witnesses), slices.Clone(s.Peers), counts
+	s.Anchors = slices.Clone(s.Anchors)
 	if l.report != nil {
 		s.Report = l.report.Report
 	}

@@ -222,6 +222,7 @@ func (w *world) poll() (more bool) {
 		w.restart()
 	}
 	w.watch.askOthers(w.Context())
+	w.watch.fetchAnchors(w.Context())
 	more, err := w.watch.poll(w.Context())
 	check(w.T, err)
 	check(w.T, w.watch.keepExhibits(w.Context()))
