@@ -38,6 +38,7 @@ test-services:
 	$(go_install) github.com/transparency-dev/tessera/cmd/fsck
 	$(with_tools) sh tools/install-services.sh "$(CURDIR)/.tools"
 	$(with_tools) sh tools/install-storage.sh "$(CURDIR)/.tools"
+	$(with_tools) sh tools/install-peers.sh "$(CURDIR)/.tools"
 	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./log/... ./internal/e2e ./guard/internal/modelserver
 
 lint: linters plugins
@@ -49,6 +50,7 @@ lint: linters plugins
 	go mod tidy -diff
 	go -C tools mod tidy -diff
 	go -C tools/trillian mod tidy -diff
+	go -C tools/peers mod tidy -diff
 	GOOS=darwin go build ./guard
 	GOOS=windows go build ./verify
 	GOOS=js GOARCH=wasm go build ./verify

@@ -95,6 +95,11 @@ func TestLingersOnlyForATimelyWitness(t *testing.T) {
 
 		begin()
 		step(0, 0, 0, 1)
+		// Once the third is found dead, neither this checkpoint nor the next waits for it.
+		w.check(p.record(answer{from: p.peers[2], err: io.ErrUnexpectedEOF}))
+		step(0, 2)
+		begin()
+		step(0, 2, 0, 1)
 	})
 }
 
