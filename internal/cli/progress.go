@@ -15,21 +15,26 @@ const (
 	lineInterval   = 10 * time.Second
 )
 
-// A progress tells the person how far a long audit has come.
+// A progress tells the person how far a long audit or copy has come.
 type progress struct {
 	to       io.Writer
+	verb     string
 	terminal bool
 	now      func() time.Time
 
 	started, next time.Time
-	first         uint64 // entries audited before this run
+	first         uint64 // entries done before this run
 	drawn         int    // the width of the unfinished line on a terminal
 	shown         bool
 }
 
 // progress returns what [monitor.AuditOptions] takes, and a function to call before anything else is printed.
 func (o *output) progress() (update func(done, total uint64), erase func()) {
-	p := &progress{to: o.stderr, now: time.Now}
+	return o.progressOf("audited")
+}
+
+func (o *output) progressOf(verb string) (update func(done, total uint64), erase func()) {
+	p := &progress{to: o.stderr, verb: verb, now: time.Now}
 	if file, ok := o.stderr.(*os.File); ok {
 		info, err := file.Stat()
 		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("TERM") != "dumb"
@@ -46,11 +51,11 @@ func (p *progress) update(done, total uint64) {
 	case done == total && p.terminal:
 		p.erase()
 	case done == total && p.shown:
-		fmt.Fprintf(p.to, "rollcall: audited all %d entries in %v\n", total, now.Sub(p.started).Round(time.Second))
+		fmt.Fprintf(p.to, "rollcall: %s all %d entries in %v\n", p.verb, total, now.Sub(p.started).Round(time.Second))
 	case done < total && done > p.first && !now.Before(p.next):
 		left := time.Duration(min(float64(now.Sub(p.started))*float64(total-done)/float64(done-p.first), float64(1<<62)))
-		line := fmt.Sprintf("rollcall: audited %d of %d entries (%d%%), about %v left",
-			done, total, int(100*float64(done)/float64(total)), max(left.Round(time.Second), time.Second))
+		line := fmt.Sprintf("rollcall: %s %d of %d entries (%d%%), about %v left",
+			p.verb, done, total, int(100*float64(done)/float64(total)), max(left.Round(time.Second), time.Second))
 		if p.shown = true; p.terminal {
 			fmt.Fprintf(p.to, "\r%-*s", p.drawn, line)
 			p.next, p.drawn = now.Add(redrawInterval), max(p.drawn, len(line))

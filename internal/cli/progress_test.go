@@ -20,7 +20,7 @@ func TestProgress(t *testing.T) {
 	} {
 		var said strings.Builder
 		now := time.Unix(1, 0)
-		p := &progress{to: &said, terminal: c.terminal, now: func() time.Time { return now }}
+		p := &progress{to: &said, verb: "audited", terminal: c.terminal, now: func() time.Time { return now }}
 		for done := uint64(600); done <= 1000; done += 100 {
 			p.update(done, 1000)
 			now = now.Add(c.step)

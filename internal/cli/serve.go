@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
-var operatorCommands = group{"For operators:", commands{keygenCommand, serveCommand, witnessCommand, anchorCommand, relayCommand, resendCommand, benchCommand}}
+var operatorCommands = group{"For operators:", commands{keygenCommand, serveCommand, mirrorCommand, witnessCommand, anchorCommand, relayCommand, resendCommand, benchCommand}}
 
 func serveCommand(out *output) *cobra.Command {
 	var configFile string

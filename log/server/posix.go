@@ -14,12 +14,13 @@ import (
 	"github.com/transparency-dev/tessera/storage/posix"
 
 	"github.com/rollcall-log/rollcall/internal/durable"
+	"github.com/rollcall-log/rollcall/internal/logstate"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/log/internal/engine"
 	"github.com/rollcall-log/rollcall/log/storage"
 )
 
-const stateDir = ".state"
+const stateDir = logstate.Dir
 
 // posixBackend is Tessera's POSIX driver, kept from writing checkpoints.
 type posixBackend struct {
@@ -35,14 +36,14 @@ func openPOSIX(ctx context.Context, dir string) (storage.Backend, error) {
 	if dir == "" {
 		return nil, errors.New("the log has no folder; name one")
 	}
-	if exists(dir, "tile") && !exists(dir, stateDir, "treeState") {
-		return nil, fmt.Errorf("%s has tiles but no %s folder with their state, so it is a copy for reading; "+
-			"restore the whole folder, or name an empty one", dir, stateDir)
+	// The first check keeps the lock's file out of a folder that is refused.
+	if err := checkFolder(dir); err != nil {
+		return nil, err
 	}
 	if err := durable.MkdirAll(filepath.Join(dir, stateDir), 0o755); err != nil {
 		return nil, fmt.Errorf("make the log's folder: %w", err)
 	}
-	b := &posixBackend{dir: dir, lock: flock.New(filepath.Join(dir, stateDir, "rollcall.lock"))}
+	b := &posixBackend{dir: dir, lock: flock.New(filepath.Join(dir, logstate.Lock))}
 	if locked, err := b.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("lock the log's folder: %w", err)
 	} else if !locked {
@@ -55,12 +56,29 @@ func openPOSIX(ctx context.Context, dir string) (storage.Backend, error) {
 	return b, nil
 }
 
+func checkFolder(dir string) error {
+	switch {
+	case exists(dir, logstate.Moved):
+		return fmt.Errorf("the log in %s has moved; serve it from its copy or, if that has never been served and never will be, delete %s", dir, logstate.Moved)
+	case exists(dir, logstate.Tree):
+	case exists(dir, logstate.Mirror):
+		return fmt.Errorf(`a log is being copied into %s; run "rollcall mirror" to its end first`, dir)
+	case exists(dir, "tile"):
+		return fmt.Errorf("%s has tiles but no %s folder with their state, so it is a copy for reading; "+
+			"restore the whole folder, or name an empty one", dir, stateDir)
+	}
+	return nil
+}
+
 func exists(elem ...string) bool {
 	_, err := os.Stat(filepath.Join(elem...))
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func (b *posixBackend) start(ctx context.Context) (err error) {
+	if err := checkFolder(b.dir); err != nil {
+		return err
+	}
 	engine.Silence()
 	if b.Source, err = log.NewSource(b.dir); err != nil {
 		return err

@@ -15,13 +15,14 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/logstate"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/log/internal/tile"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
 // signedPath holds the last checkpoint that the log signed, whether or not anyone cosigned it.
-const signedPath = stateDir + "/rollcall-signed.v1"
+const signedPath = logstate.Signed
 
 const restoreAdvice = "restore its storage from a complete, newest copy"
 

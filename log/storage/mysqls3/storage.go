@@ -84,6 +84,9 @@ func Open(ctx context.Context, cfg Config) (storage.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.db.refuseMirrored(ctx, cfg.MySQL.Name); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
 	s := &store{parts: p}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if s.appender, _, _, err = tessera.NewAppender(ctx, p.driver, engine.Options(maxRowLeaves)); err != nil {
@@ -98,7 +101,7 @@ func (s *store) Size(ctx context.Context) (uint64, error) {
 		return 0, err
 	}
 	if ordered == fenced {
-		return 0, errors.New(`a log is being copied into it; stop every front end, and run "rollcall copy" to its end first`)
+		return 0, errors.New(`a log is being copied into it; run "rollcall mirror" to its end first`)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

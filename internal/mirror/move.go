@@ -1,0 +1,65 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/rollcall-log/rollcall/internal/logstate"
+	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/policy"
+)
+
+// A Stopped is the folder of a log that has published all that it stored. The log cannot start until Close.
+type Stopped struct {
+	folder *folder
+	last   *policy.Checkpoint
+}
+
+// HoldStopped refuses a log that is running, or whose checkpoint leaves out entries that it has acknowledged.
+func HoldStopped(ctx context.Context, dir string, trust Trust) (_ *Stopped, err error) {
+	if !exists(dir, logstate.Signed) {
+		return nil, errors.New("--move needs --log with the very folder that the log was served from, since nothing else shows that it has stopped; " +
+			"for a log in shared storage, see docs/mirrors.md")
+	}
+	f, err := lockFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, f.Close())
+		}
+	}()
+	signed, err := log.ReadCheckpoint(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	last, err := trust.Open(signed)
+	if err != nil {
+		return nil, err
+	}
+	var stored treeState
+	data, err := f.ReadFile(ctx, logstate.Tree, maxTreeStateSize)
+	if err == nil {
+		err = json.Unmarshal(data, &stored)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read how many entries the log in %s has stored: %w", dir, err)
+	}
+	if stored.Size != last.Size {
+		return nil, fmt.Errorf("the log in %s has stored %d entries and published %d, so a move would lose some; "+
+			"start it while its witnesses answer, stop it with SIGTERM, and try again", dir, stored.Size, last.Size)
+	}
+	return &Stopped{f, last}, nil
+}
+
+// Retire keeps the log from ever starting in this folder again, where it would compete with its copy.
+func (s *Stopped) Retire(ctx context.Context) error {
+	return s.folder.Put(ctx, logstate.Moved, s.last.Note)
+}
+
+// Close releases the folder.
+func (s *Stopped) Close() error { return s.folder.Close() }
