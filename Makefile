@@ -39,7 +39,8 @@ test-services:
 	$(with_tools) sh tools/install-services.sh "$(CURDIR)/.tools"
 	$(with_tools) sh tools/install-storage.sh "$(CURDIR)/.tools"
 	$(with_tools) sh tools/install-peers.sh "$(CURDIR)/.tools"
-	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./log/... ./internal/e2e ./guard/internal/modelserver
+	$(with_tools) sh tools/install-validators.sh "$(CURDIR)/.tools"
+	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./log/... ./internal/e2e ./guard/internal/modelserver ./internal/deploytest
 
 lint: linters plugins
 	$(with_tools) golangci-lint run --allow-parallel-runners --build-tags services ./...
