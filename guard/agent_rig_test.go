@@ -372,7 +372,8 @@ type answer struct {
 func (s *system) request(method, path, body string, taskIDs ...string) answer {
 	req := testkit.Must(http.NewRequestWithContext(s.ctx, method, s.url+path, strings.NewReader(body)))
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, taskapi.Header: taskIDs}
-	resp := testkit.Must(web.Do(req))
+	resp, err := web.Do(req)
+	check(s.t, err)
 	defer resp.Body.Close()
 	a := answer{status: resp.StatusCode, body: string(testkit.Must(io.ReadAll(resp.Body)))}
 	if a.receipt, _ = verify.ReadReceipt([]byte(resp.Header.Get(verify.ReceiptHeader))); a.receipt == nil {

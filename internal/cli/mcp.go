@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -124,9 +125,13 @@ func (f *mcpFlags) open(ctx context.Context, web *http.Client) (*taskapi.Task, e
 		if err != nil {
 			return nil, err
 		}
-		var started taskapi.Started
-		if json.Unmarshal(text, &started) != nil {
+		var started struct {
+			MCPURL string `json:"mcp_url"`
+		}
+		if !bytes.ContainsRune(text, '{') {
 			started.MCPURL = string(text)
+		} else if json.Unmarshal(text, &started) != nil { // Its error could quote the id.
+			return nil, fmt.Errorf("%s is not valid JSON; save the guard's reply unchanged, or its mcp_url alone", f.taskFile)
 		}
 		task, err := taskapi.Join(web, started.MCPURL)
 		if err != nil {

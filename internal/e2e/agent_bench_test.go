@@ -162,7 +162,10 @@ func (a *agentBench) steps(sum *spent, modelURL, taskID string, t tool) {
 		began := time.Now()
 		req := testkit.Must(http.NewRequest(http.MethodPost, modelURL+"/v1/chat/completions", strings.NewReader(body)))
 		req.Header = http.Header{"Content-Type": {"application/json"}, taskapi.Header: {taskID}}
-		resp := testkit.Must(httpClient.Do(req))
+		resp, err := httpClient.Do(req)
+		if err != nil {
+			a.Fatal(err)
+		}
 		reply := testkit.Must(io.ReadAll(resp.Body))
 		resp.Body.Close()
 		if !bytes.Contains(reply, []byte(`"tool_calls"`)) {

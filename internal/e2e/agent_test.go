@@ -265,6 +265,7 @@ func TestMCPKeepsTheTasksFile(t *testing.T) {
 		rollcall(t, "mcp", "--url", s.Guard, "--prompt", customerPrompt).exits(2).complains("give --dir")
 		rollcall(t, "mcp", "--url", s.Guard, "--dir", dir).exits(2).complains("--prompt")
 		rollcall(t, "mcp", "--task", save(t, "started", s.Guard)).exits(2).complains("mcp_url")
+		rollcall(t, "mcp", "--task", save(t, "started", `{"mcp_url": "",}`)).exits(2).complains("not valid JSON")
 		if files := testkit.Must(os.ReadDir(dir)); len(files) > 0 {
 			t.Errorf("it wrote %v", files)
 		}

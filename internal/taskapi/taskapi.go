@@ -7,6 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+// The routes of tasks, and where ids and receipts travel.
 const (
 	// Path is where tasks start. A task's own path is Path/ID, which gives its file, and leads to the two below.
 	Path      = "/rollcall/tasks"

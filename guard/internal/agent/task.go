@@ -46,11 +46,12 @@ func (m *Monitor) admit(id string, kind entry.Kind, call *catalogue.Call) (*Node
 	} else {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if t.reason != "" {
+		switch {
+		case t.reason != "":
 			n.verdict.Code = catalogue.TaskEnded
-		} else if t.open >= entry.MaxParents {
+		case t.open >= entry.MaxParents:
 			return nil, errTooManyOpen
-		} else if call != nil {
+		case call != nil:
 			n.verdict = t.manifest.Judge(t.state, *call)
 		}
 	}
