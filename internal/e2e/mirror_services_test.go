@@ -28,7 +28,7 @@ func TestServiceMirrorIntoMySQLS3(t *testing.T) {
 	served := services.NewMySQLS3(db, s3)
 
 	t.Run("a log moves and goes on", func(t *testing.T) {
-		r, _ := moveALog(t, mirrorStorage(t, served))
+		r := moveALog(t, mirrorStorage(t, served))
 		bucket := services.BucketURL(served)
 		// A folder can take it back, straight from the bucket.
 		back := r.config("")

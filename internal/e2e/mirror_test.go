@@ -104,8 +104,8 @@ func (r *relocation) grow(at endpoints, n int) {
 	wg.Wait()
 }
 
-// moveALog takes a log that a guard has used from a folder to other storage, and returns the new configuration.
-func moveALog(t *testing.T, storage string) (r *relocation, config string) {
+// moveALog takes a log that a guard has used from a folder to other storage.
+func moveALog(t *testing.T, storage string) *relocation {
 	s := startDev(t, t.TempDir())
 	early := s.ask(t, "Hello", false).files(t)
 	early.prove(t, s.policyFile).exits(0)
@@ -116,7 +116,7 @@ func moveALog(t *testing.T, storage string) (r *relocation, config string) {
 	for _, name := range []string{"witness-1", "witness-2", "witness-3"} {
 		witnesses[s.path("keys", name+".key")] = s.path(name)
 	}
-	r = newRelocation(t, s.path("keys", "log.key"), s.path("keys", "verifier-1.key"), witnesses)
+	r := newRelocation(t, s.path("keys", "log.key"), s.path("keys", "verifier-1.key"), witnesses)
 	oldConfig, config := edited(t, r.config(""), "dir: .", fmt.Sprintf("dir: %q", s.dir)), r.config(storage)
 	move := []string{"mirror", "--log", s.path("log"), "--config", config, "--move"}
 	s.process, s.endpoints = r.serve(oldConfig)
@@ -167,7 +167,7 @@ func moveALog(t *testing.T, storage string) (r *relocation, config string) {
 		t.Errorf("the log's audit is\n%s\nand the mirror's\n%s", ofLog.stdout, ofMirror.stdout)
 	}
 	s.stop()
-	return r, config
+	return r
 }
 
 func TestMoveToAnotherFolder(t *testing.T) {

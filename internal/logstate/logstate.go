@@ -14,8 +14,8 @@ const (
 	// Moved is the last checkpoint of a folder whose log goes on elsewhere.
 	Moved = Dir + "/rollcall-moved.v1"
 
-	// Tree is where Tessera's POSIX driver keeps the size and root from which it goes on, in the layout that
-	// Version names.
-	Tree    = Dir + "/treeState"
+	// Tree is where Tessera's POSIX driver keeps the size and root from which it goes on.
+	Tree = Dir + "/treeState"
+	// Version names the layout of that file.
 	Version = Dir + "/version"
 )

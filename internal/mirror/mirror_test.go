@@ -268,7 +268,7 @@ func TestDamagedSource(t *testing.T) {
 }
 
 // wantConflict checks that the copy has gained the evidence, and nothing else.
-func wantConflict(t *testing.T, from testkit.Files, to *memory, fork bool) *Conflict {
+func wantConflict(t *testing.T, from testkit.Files, to *memory, fork bool) {
 	t.Helper()
 	before := maps.Clone(to.files)
 	_, err := run(t, from, to)
@@ -286,7 +286,6 @@ func wantConflict(t *testing.T, from testkit.Files, to *memory, fork bool) *Conf
 	if !maps.EqualFunc(before, to.files, bytes.Equal) || to.fenced {
 		t.Errorf("the copy has changed, or lacks evidence: %v", slices.Sorted(maps.Keys(to.files)))
 	}
-	return c
 }
 
 func TestFork(t *testing.T) {
