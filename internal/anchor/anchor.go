@@ -115,11 +115,11 @@ func (a *Anchor) check() error {
 	case a.Checkpoint == "" || r.Checkpoint == "" || len(r.Entry) == 0 || len(r.Signature) == 0:
 		return errors.New(`an anchor needs a "checkpoint", and Rekor's "entry", "signature" and "checkpoint"`)
 	case len(r.Path) > maxPath:
-		return fmt.Errorf(`Rekor's "path" is over the limit of %d hashes`, maxPath)
+		return fmt.Errorf(`the anchor's "path" is over the limit of %d hashes`, maxPath)
 	case r.TreeIndex < 0 || r.TreeIndex > r.Index || r.Index > maxInteger:
-		return fmt.Errorf(`Rekor's "tree_index" must be from 0 to its "index", and that at most %d`, int64(maxInteger))
+		return fmt.Errorf(`the anchor's "tree_index" must be from 0 to its "index", and that at most %d`, int64(maxInteger))
 	case r.Time <= 0 || r.Time > lastTime:
-		return errors.New(`Rekor's "time" must be Unix seconds, from 1970 to 9999`)
+		return errors.New(`the anchor's "time" must be Unix seconds, from 1970 to 9999`)
 	}
 	return nil
 }

@@ -92,7 +92,8 @@ func signingKey(path string) testkit.Key {
 func wantAnchors(t *testing.T, monitor, agreement string) (text string) {
 	t.Helper()
 	eventually(t, "the monitor says that the folder "+agreement, func() bool {
-		resp := testkit.Must(httpClient.Get(monitor + "/status.json"))
+		resp, err := httpClient.Get(monitor + "/status.json")
+		check(t, err)
 		defer resp.Body.Close()
 		text = string(testkit.Must(io.ReadAll(resp.Body)))
 		var status struct {

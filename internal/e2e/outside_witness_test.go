@@ -94,7 +94,8 @@ func TestServiceOurWitnessCosignsATesseraLog(t *testing.T) {
 			"--private_key", logKey.Save(t), "--witness_policy_file", save(t, "witness.policy", text)))
 	}
 	seen := func() entry.Head {
-		resp := testkit.Must(httpClient.Get(fmt.Sprintf("%s/%x/checkpoint", witness.URL, sha256.Sum256([]byte(logKey.Name)))))
+		resp, err := httpClient.Get(fmt.Sprintf("%s/%x/checkpoint", witness.URL, sha256.Sum256([]byte(logKey.Name))))
+		check(t, err)
 		defer resp.Body.Close()
 		return testkit.Must(trusted.Open(testkit.Must(io.ReadAll(resp.Body)))).Head
 	}
