@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rollcall-log/rollcall/internal/testkit"
@@ -69,9 +70,15 @@ func (s *stack) onLoopback(service, text string) string {
 	})
 }
 
+// taken holds every address that a stack has been given, since one is free again whenever its service is stopped.
+var taken sync.Map
+
 func (s *stack) address(inStack string) string {
-	if s.addresses[inStack] == "" {
-		s.addresses[inStack] = services.FreeAddress(s.t)
+	for s.addresses[inStack] == "" {
+		free := services.FreeAddress(s.t)
+		if _, given := taken.LoadOrStore(free, true); !given {
+			s.addresses[inStack] = free
+		}
 	}
 	return s.addresses[inStack]
 }
