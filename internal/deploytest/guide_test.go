@@ -60,6 +60,35 @@ func TestBackupAndRestore(t *testing.T) {
 	}
 }
 
+func TestRestoreFromAMirror(t *testing.T) {
+	t.Parallel()
+	s, backup := newStack(t), t.TempDir()
+	mirror := func(args ...string) {
+		start(t, s.path("monitor"), append([]string{"rollcall", "mirror", "--policy", "policy.yaml"}, args...)...).exits(0)
+	}
+	s.up()
+	mirror("--to", backup+"/log")
+	s.chat(http.StatusOK)
+	s.running["guard"].stop()
+	theirs := t.TempDir()
+	mirror("--to", theirs)
+	s.running["log"].stop()
+
+	check(t, os.RemoveAll(s.path("log/data")))
+	s.follow("Restore", backup)
+	s.start("log").exits(1, "behind its witnesses")
+
+	check(t, os.RemoveAll(s.path("log/data")))
+	mirror("--log", theirs, "--config", s.path("log/serve.yaml"))
+	s.start("log")
+	s.start("guard")
+	s.await("guard:9000/readyz")
+	s.chat(http.StatusOK)
+	s.running["guard"].stop()
+	// A mirror follows only a log that extends what it holds.
+	mirror("--to", theirs)
+}
+
 func TestLostLogIsReplacedUnderANewName(t *testing.T) {
 	t.Parallel()
 	s := newStack(t)
