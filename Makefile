@@ -4,7 +4,7 @@ with_tools := PATH="$(CURDIR)/.tools/bin:$$PATH"
 # Installs programs at the versions that tools/go.mod pins.
 go_install := GOBIN="$(CURDIR)/.tools/bin" go -C tools install
 
-.PHONY: build dist reproducible demo test test-services lint generate linters plugins
+.PHONY: build dist reproducible demo test test-services lint generate baseline golden linters plugins
 
 # Every setting that shapes the programs' bytes. None is empty, since Go would then take it from "go env -w":
 # a lone comma is a list of no experiments.
@@ -45,6 +45,7 @@ test-services:
 lint: linters plugins
 	$(with_tools) golangci-lint run --allow-parallel-runners --build-tags services ./...
 	$(with_tools) buf lint proto
+	$(with_tools) buf breaking proto --against api/protos.yaml
 	rm -rf .tools/generated
 	cd proto && $(with_tools) buf generate --output ../.tools/generated
 	diff -r -x '*.proto' -x 'buf.*' proto .tools/generated || { echo 'The generated code is out of date: run "make generate".'; exit 1; }
@@ -58,6 +59,15 @@ lint: linters plugins
 
 generate: linters plugins
 	cd proto && $(with_tools) buf generate
+
+# Records the present Go API, protos, commands and flags in api/, as promises that "lint" and "test" then hold us to.
+baseline: linters
+	$(with_tools) buf build proto --exclude-source-info -o api/protos.yaml
+	go test -run '^TestBaseline$$' ./internal/apitest ./internal/cli ./cmd/rollcall-guard -renew
+
+# Adds what this release stores to the golden files: make golden name=1.1.0
+golden: build
+	bash internal/golden/generate.sh "$(bin)" "$(name)"
 
 linters:
 	$(with_tools) sh tools/install-linters.sh "$(CURDIR)/.tools"

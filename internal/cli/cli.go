@@ -35,9 +35,7 @@ type group struct {
 
 type commands = []func(*output) *cobra.Command
 
-// Run runs the command line, and returns its exit status.
-func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	out := &output{stdout: stdout, stderr: stderr}
+func rootCommand(out *output) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "rollcall",
 		Short: "A transparency log that shows whether every response of an AI service was attested",
@@ -60,6 +58,13 @@ Exit status: 0 all is well; 1 a check failed; 2 wrong usage or unreadable input;
 		}
 	}
 	root.AddCommand(versionCommand(out))
+	return root
+}
+
+// Run runs the command line, and returns its exit status.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	out := &output{stdout: stdout, stderr: stderr}
+	root := rootCommand(out)
 	if len(args) > 0 && args[0] == "--version" {
 		args = append([]string{"version"}, args[1:]...)
 	}
