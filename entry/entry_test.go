@@ -192,6 +192,24 @@ func TestLimits(t *testing.T) {
 		"question": {1024, func(n int64) entry.Body {
 			return planned(func(p *entry.Plan) { p.Questions[0].Text = strings.Repeat("?", int(n)) })
 		}, "1024 bytes"},
+		"approvers": {16, func(n int64) entry.Body {
+			return declaration(func(d *entry.Declaration) {
+				d.Approvers = nil
+				for i := range byte(n) {
+					d.Approvers = append(d.Approvers, entry.PublicKeyOf(ed25519.NewKeyFromSeed(bytes.Repeat([]byte{i}, ed25519.SeedSize))))
+				}
+			})
+		}, "limit of 16"},
+		"APIs of a plan": {16, func(n int64) entry.Body {
+			return planned(func(p *entry.Plan) { p.APIs = strings.Split("abcdefghijklmnopq"[:n], "") })
+		}, "limit of 16"},
+		"registers": {16, func(n int64) entry.Body {
+			registers := map[string][]byte{}
+			for _, name := range "abcdefghijklmnopq"[:n] {
+				registers[string(name)] = []byte{1}
+			}
+			return &entry.Ruling{Revokes: true, Subject: entry.Subject{Kind: entry.SubjectMeasurement, Platform: "p", Registers: registers}}
+		}, "1 to 16"},
 		"tally": {entry.MaxQuestions, func(n int64) entry.Body { return &entry.Batch{Tally: &entry.Tally{Yes: make([]uint64, n)}} }, "1 to 16"},
 		"expiry": {253402300799, func(n int64) entry.Body {
 			return declaration(func(d *entry.Declaration) { d.Expiry = time.Unix(n, 0) })

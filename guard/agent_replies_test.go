@@ -54,6 +54,23 @@ func TestCallsInReplies(t *testing.T) {
 	}
 }
 
+func TestTheMostCallsInAReply(t *testing.T) {
+	for calls, status := range map[int]int{32: http.StatusOK, 33: http.StatusBadGateway} {
+		t.Run(fmt.Sprint(calls), func(t *testing.T) {
+			s := newAgents(t, notesCatalogue)
+			s.model = func(w http.ResponseWriter, _ *http.Request) {
+				call := fmt.Sprintf(`{"id":"c","type":"function","function":{"name":"note","arguments":%q}}`, aNote)
+				fmt.Fprintf(w, `{"choices":[{"message":{"role":"assistant","tool_calls":[%s%s]}}]}`, strings.Repeat(call+",", calls-1), call)
+			}
+			s.serve(s.block(nil))
+			a := s.request(http.MethodPost, chatPath, `{"model":"canned","messages":[{"role":"user","content":"Hello"}]}`, s.begin(t, takeNotes).ID)
+			if a.status != status || strings.Contains(a.body, "limit of 32") != (calls > 32) {
+				t.Errorf("%d calls got status %d and %.300s", calls, a.status, a.body)
+			}
+		})
+	}
+}
+
 func TestRequestsThatNameATask(t *testing.T) {
 	s := newAgents(t, notesCatalogue)
 	s.model = func(w http.ResponseWriter, r *http.Request) {

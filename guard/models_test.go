@@ -80,6 +80,12 @@ func TestModelIsDeclaredWithoutItsFiles(t *testing.T) {
 	}
 }
 
+func TestAMeasuredModelMayHave512Files(t *testing.T) {
+	if _, err := newModelFolder(t, "simulated", 510).load("name: a, files: m, manifest: m.json, server: s"); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestBadModelBlocks(t *testing.T) {
 	f := newModelFolder(t, "simulated", modelserver.MaxFiles-1)
 	for keys, says := range map[string]string{

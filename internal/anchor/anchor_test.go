@@ -107,6 +107,8 @@ func TestRekorsWordDoesNotReplaceTheWitnesses(t *testing.T) {
 func TestParse(t *testing.T) {
 	w := newWorld(t)
 	text := string(testkit.Must(w.record(1).Marshal()))
+	largest := text + strings.Repeat(" ", MaxSize-len(text))
+	testkit.Must(Parse([]byte(largest)))
 	resaved := testkit.Must(Parse([]byte("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))))
 	if _, err := resaved.Verify(w.policy, w.rekor.keys); err != nil {
 		t.Error(err)
@@ -122,7 +124,7 @@ func TestParse(t *testing.T) {
 		{`{"format": "rollcall-anchor/1"}`, `needs a "checkpoint"`},
 		{strings.Replace(text, `"index"`, `"place"`, 1), "/rekor/place"},
 		{strings.Replace(text, fmt.Sprint(rekortest.Time), "0", 1), "Unix seconds"},
-		{text + strings.Repeat(" ", MaxSize), "limit"},
+		{largest + " ", "limit"},
 	} {
 		_, err := Parse([]byte(c[0]))
 		wantError(t, err, c[1])

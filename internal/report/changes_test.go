@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,6 +109,15 @@ func TestEveryFieldOfASafeguardHasWords(t *testing.T) {
 		var l changeList
 		if l.addSafeguard(before, after); len(l) == 0 {
 			t.Errorf("a change of %s has no words", field.Name)
+		}
+	}
+}
+
+func TestOnlyTheFirstDifferencesAreNamed(t *testing.T) {
+	for n, want := range map[int]int{39: 39, 40: 40, 41: 40} {
+		found, err := differences("list", make([]bool, n), slices.Repeat([]bool{true}, n))
+		if err != nil || len(found) != want {
+			t.Errorf("of %d differences, %d are named: %v", n, len(found), err)
 		}
 	}
 }

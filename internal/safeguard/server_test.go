@@ -92,13 +92,15 @@ func TestModerationVerdicts(t *testing.T) {
 }
 
 func TestHookVerdicts(t *testing.T) {
+	largest := `{"pass":true}` + strings.Repeat(" ", maxAnswerBytes-len(`{"pass":true}`))
 	expect(t, Config{Type: Hook}, map[string]string{
-		`{"pass":true,"later":1}`:                             "pass",
-		`{"pass":false,"reason":"false-claim"}`:               "block false-claim",
-		`{"pass":false,"reason":"private words"}`:             "block",
-		`{"pass":"private"}`:                                  "error",
-		`{"Pass":true}`:                                       "error",
-		`{"pass":true}` + strings.Repeat(" ", maxAnswerBytes): "error",
+		`{"pass":true,"later":1}`:                 "pass",
+		`{"pass":false,"reason":"false-claim"}`:   "block false-claim",
+		`{"pass":false,"reason":"private words"}`: "block",
+		`{"pass":"private"}`:                      "error",
+		`{"Pass":true}`:                           "error",
+		largest:                                   "pass",
+		largest + " ":                             "error",
 	})
 }
 

@@ -103,6 +103,14 @@ func TestUpstreamErrorsPassIfClean(t *testing.T) {
 	}
 }
 
+func TestTheLargestUpstreamBody(t *testing.T) {
+	largest := plainReply + strings.Repeat(" ", 64<<10-len(plainReply))
+	newRig(t, answering(200, largest)).chat(ask("Hello", false), 200, entry.Served)
+	newRig(t, answering(200, largest+" ")).chat(ask("Hello", false), 502, entry.Failed)
+	newRig(t, answering(200, zipped(largest), "Content-Encoding", "gzip")).chat(ask("Hello", false), 200, entry.Served)
+	newRig(t, answering(200, zipped(largest+" "), "Content-Encoding", "gzip")).chat(ask("Hello", false), 502, entry.Failed)
+}
+
 func TestUnreadableUpstreamFailsClosed(t *testing.T) {
 	raw := func(text string) http.HandlerFunc {
 		return func(w http.ResponseWriter, req *http.Request) {
