@@ -15,7 +15,7 @@ import (
 // join starts a front end, and makes it the one that the world talks to.
 func (w *world) join(shared storage.Backend) *node {
 	w.node = startNodeOn(shared, w.dir, func(c *Config) { c.IndexDir = w.TempDir() })
-	w.Cleanup(w.node.stop)
+	w.Cleanup(w.stop)
 	w.dial(w.address)
 	w.awaitReady()
 	return w.node

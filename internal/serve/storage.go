@@ -127,7 +127,7 @@ func loadBucket(v yamlfile.Value) mysqls3.Bucket {
 
 func serviceAddress(v yamlfile.Value) string {
 	if about.CheckIngest(v.Text()) != nil || strings.HasPrefix(v.Text(), ":") {
-		v.Fail("must be HOST:PORT alone, without a scheme, a user or a password")
+		v.Fail("must be HOST:PORT alone, in ASCII, without a scheme, a user or a password")
 	}
 	return v.Text()
 }

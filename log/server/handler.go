@@ -60,13 +60,14 @@ func (l *Log) serve(w http.ResponseWriter, r *http.Request) {
 
 func (l *Log) serveTile(w http.ResponseWriter, r *http.Request, path string) {
 	f, size, err := l.store.Open(r.Context(), path)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		http.NotFound(w, r)
 		return
-	} else if temporary(err) {
+	case temporary(err):
 		http.Error(w, storageDown, http.StatusServiceUnavailable)
 		return
-	} else if err != nil {
+	case err != nil:
 		l.cfg.Logger.Error("a tile cannot be read", "error", err)
 		http.Error(w, "the tile cannot be read", http.StatusInternalServerError)
 		return

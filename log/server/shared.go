@@ -228,7 +228,7 @@ func (p *publisher) adopt(ctx context.Context) error {
 	c, err := p.cfg.Policy.Open(served.Note)
 	if newest := p.newest.Load(); err != nil || (newest == nil && c.Size < r.size()) {
 		p.seen = served.Note
-		return nil
+		return nil //nolint:nilerr // We then gather a quorum of our own.
 	}
 	next := candidate{tree: log.NewTree(p.store, c.Head)}
 	if err := sameHistory(ctx, r.tree, next.tree); temporary(err) {

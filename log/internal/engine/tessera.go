@@ -60,7 +60,7 @@ func Add(ctx context.Context, appender *tessera.Appender, leaves [][]byte) (size
 	return size, unsure, failure
 }
 
-// Silence takes over klog's global logger, through which Tessera reports. What it says has not been cleared of
+// Silence takes over klog's global logger, through which Tessera and Trillian's client report. That is not cleared of
 // secrets, and whatever stops a write also comes back as an error.
 var Silence = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(listener{slog.DiscardHandler})) })
 

@@ -36,7 +36,7 @@ func TestAServiceThatIgnoresConditionsIsRefused(t *testing.T) {
 
 func TestRefusalsAreExplainedWithoutTheKeys(t *testing.T) {
 	for code, says := range map[string]string{"AccessDenied": "denies access", "SignatureDoesNotMatch": "refuses the secret key", "Unheard": ""} {
-		b := bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
+		b := bucketAt(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusForbidden)
 			fmt.Fprintf(w, "<Error><Code>%s</Code><Message>%s %s</Message></Error>", code, testAccessKey, testSecretKey)
 		})

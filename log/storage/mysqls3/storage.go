@@ -48,7 +48,7 @@ func connect(ctx context.Context, cfg Config) (p parts, err error) {
 	if p.db, err = openDatabase(ctx, cfg.MySQL, secrets); err != nil {
 		return p, err
 	}
-	if err = p.bucket.check(ctx); err == nil {
+	if err = p.check(ctx); err == nil {
 		p.driver, err = aws.New(ctx, aws.Config{
 			SDKConfig: &p.sdk, S3Options: p.tesseraOptions, Bucket: cfg.S3.Name,
 			DSN: p.db.dsn, MaxOpenConns: maxConnections, MaxIdleConns: maxConnections / 2,

@@ -27,6 +27,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/log/internal/engine"
 	"github.com/rollcall-log/rollcall/log/internal/tile"
 	"github.com/rollcall-log/rollcall/log/storage"
 )
@@ -79,6 +80,7 @@ func Open(ctx context.Context, cfg Config) (storage.Backend, error) {
 	if cfg.Origin == "" || cfg.Address == "" {
 		return nil, errors.New("a log in Trillian needs its origin and the log server's address")
 	}
+	engine.Silence()
 	security := insecure.NewCredentials()
 	if cfg.TLS != nil {
 		security = credentials.NewTLS(cfg.TLS)
