@@ -9,28 +9,64 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A Store is safe for concurrent use.
-type Store struct{ db *pebble.DB }
+// A Store is safe for concurrent use. Once its disk has been full, writing and closing fail with [syscall.ENOSPC],
+// and its folder stays locked until the process ends.
+type Store struct {
+	db  *pebble.DB
+	dir string
+	// full is closed when the disk is.
+	full chan struct{}
+}
 
 // Open opens or creates the store in dir. A second process is refused.
-func Open(dir string) (*Store, error) {
+func Open(dir string) (*Store, error) { return open(dir, vfs.Default) }
+
+func open(dir string, disk vfs.FS) (*Store, error) {
 	// Pebble deletes files whose names look like its own, and LOCK is the first that it makes.
 	if files, _ := os.ReadDir(dir); len(files) > 0 && !slices.ContainsFunc(files, func(f os.DirEntry) bool { return f.Name() == "LOCK" }) {
 		return nil, fmt.Errorf("%s holds other files than an index; name a new or empty folder", dir)
 	}
-	db, err := pebble.Open(dir, &pebble.Options{Logger: logger{}})
-	if err != nil {
-		return nil, fmt.Errorf("open the index in %s (is another process using it?): %w", dir, err)
+	s := &Store{dir: dir, full: make(chan struct{})}
+	// Pebble must not learn of a full disk: it would panic, end the process or retry for ever. It is left waiting.
+	disk = vfs.OnDiskFull(disk, func() {
+		close(s.full)
+		select {}
+	})
+	if err := s.unlessFull(func() (err error) {
+		if s.db, err = pebble.Open(dir, &pebble.Options{FS: disk, Logger: logger{}}); err != nil {
+			return fmt.Errorf("open the index in %s (is another process using it?): %w", dir, err)
+		}
+		return nil
+	}); err != nil {
+		return nil, err
 	}
-	return &Store{db}, nil
+	return s, nil
+}
+
+// unlessFull waits for work that writes, and abandons it if the disk fills.
+func (s *Store) unlessFull(work func() error) error {
+	done := make(chan error, 1)
+	select {
+	case <-s.full:
+	default:
+		go func() { done <- work() }()
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-s.full:
+		return fmt.Errorf("write the index in %s: %w; make room, and start again", s.dir, syscall.ENOSPC)
+	}
 }
 
 // Close flushes and closes the store.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error { return s.unlessFull(s.db.Close) }
 
 // Get returns the value of a key, or nil if it has none.
 func (s *Store) Get(key string) ([]byte, error) {
@@ -71,7 +107,6 @@ func (s *Store) Commit(values map[string][]byte, remove ...string) error {
 
 func (s *Store) write(values map[string][]byte, remove []string, options *pebble.WriteOptions) error {
 	batch := s.db.NewBatch()
-	defer batch.Close()
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if err := batch.Set([]byte(key), values[key], nil); err != nil {
 			return err
@@ -82,7 +117,10 @@ func (s *Store) write(values map[string][]byte, remove []string, options *pebble
 			return err
 		}
 	}
-	return batch.Commit(options)
+	return s.unlessFull(func() error {
+		defer batch.Close()
+		return batch.Commit(options)
+	})
 }
 
 // logger drops Pebble's routine messages.

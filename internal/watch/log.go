@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
@@ -112,6 +113,9 @@ func (l *Log) open() (err error) {
 	if l.follower, err = monitor.Follow(l.policy, l.source, l.auditDir()); err == nil {
 		l.follower.Compare(l.forkedCheckpoints())
 		return l.openProbes()
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		return err // The saved audit is sound, and may have taken hours.
 	}
 	// The audit is only an index of the log. What cannot be made again is in the other folders.
 	if errors.Is(err, audit.ErrOtherAudit) {
