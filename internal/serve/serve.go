@@ -15,18 +15,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/keepalive"
 
-	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/ingest"
-	"github.com/rollcall-log/rollcall/internal/dial"
 	"github.com/rollcall-log/rollcall/internal/quota"
 	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/log/server"
 )
-
-// maxMessageSize leaves room for an oversized entry to get a refusal that names the limit.
-const maxMessageSize = 2 * entry.MaxSize
 
 // A Server is an open log with its ingest service.
 type Server struct {
@@ -74,10 +68,7 @@ func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) 
 	s.mux.Handle("/", log.Handler())
 	s.mux.Handle("/proof/", service.Handler())
 	s.registerMetrics()
-	s.grpc = grpc.NewServer(append(limitCalls(callsPerConnection*s.connections, s.turnedAway.note),
-		grpc.MaxRecvMsgSize(maxMessageSize), grpc.MaxConcurrentStreams(64), grpc.ConnectionTimeout(10*time.Second),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: dial.PingInterval / 2}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}))...)
+	s.grpc = newGRPC(callsPerConnection*s.connections, s.turnedAway.note)
 	service.Register(s.grpc)
 	return s, nil
 }
@@ -99,7 +90,7 @@ func (s *Server) protect(l net.Listener, config *tls.Config) net.Listener {
 
 // HTTP returns a server that slow or silent peers cannot hold for ever.
 func HTTP(handler http.Handler, logger *slog.Logger) *http.Server {
-	return &http.Server{Handler: handler, MaxHeaderBytes: 64 << 10,
+	return &http.Server{Handler: handler, MaxHeaderBytes: maxHeaderSize,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
 		ErrorLog: secure.ErrorLog(logger)}
 }
