@@ -78,7 +78,9 @@ func ParseProof(data []byte) (*Proof, error) {
 	var header struct {
 		Format string `json:"format"`
 	}
-	if err := json.Unmarshal(data, &header); err != nil {
+	// A crowded file is read only to say what it is. Remembering all its names would take many times its size.
+	crowded := hasMoreTokens(data, maxProofTokens)
+	if err := json.Unmarshal(data, &header, jsontext.AllowDuplicateNames(crowded)); err != nil {
 		if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 			return nil, malformed(`a proof is a JSON object, and this does not start with "{"; give the file that "rollcall proof" wrote, with nothing around it`)
 		}
@@ -92,6 +94,9 @@ func ParseProof(data []byte) (*Proof, error) {
 	}
 	if header.Format != proofFormat {
 		return nil, unsupported("the proof format %.40q", header.Format)
+	}
+	if crowded {
+		return nil, malformed("the proof is over the limit of %d JSON names and values", maxProofTokens)
 	}
 	var f proofFile
 	if err := json.Unmarshal(data, &f, json.RejectUnknownMembers(true)); err != nil {
@@ -112,6 +117,19 @@ func ParseProof(data []byte) (*Proof, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// maxProofTokens is several times what a valid proof has. Millions of tiny values would each take memory.
+const maxProofTokens = 1024
+
+func hasMoreTokens(data []byte, limit int) bool {
+	tokens := jsontext.NewDecoder(bytes.NewBuffer(data))
+	for range limit + 1 {
+		if _, err := tokens.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 func (p *Proof) check() error {
