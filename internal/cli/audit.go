@@ -38,6 +38,7 @@ func auditCommand(out *output) *cobra.Command {
 	c.Flags().BoolVar(&options.PerEpoch, "epochs", false, "with --json, add the counts of every epoch")
 	c.Flags().Uint64Var(&options.Size, "size", 0, "audit only this `number` of the log's first entries, to compare with another's report")
 	maxAge := durationFlag(c, "max-age", 0, "exit with 3 if the audit does not reach to within this of the local clock")
+	timeout := durationFlag(c, "timeout", 24*time.Hour, "exit with 3 if reading the log takes longer than this")
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		if c.Flags().Changed("size") && options.Size == 0 {
 			return errors.New("--size must be at least 1; leave it out to audit the whole log")
@@ -54,10 +55,12 @@ func auditCommand(out *output) *cobra.Command {
 			options.Elsewhere = append(options.Elsewhere, seen)
 		}
 		var report *audit.Report
+		limit := limitReading(c.Context(), timeout.Duration)
+		defer limit.stop()
 		if err := auditLog(out, p, func(source log.Source, progress func(done, total uint64)) (err error) {
-			options.Progress = progress
-			report, err = monitor.Audit(c.Context(), p, source, options)
-			return err
+			options.Progress = limit.watch(progress)
+			report, err = monitor.Audit(limit.ctx, p, source, options)
+			return limit.explain(err)
 		}); errors.Is(err, monitor.ErrShortLog) {
 			return &exit{exitNotEstablished, err}
 		} else if err != nil {

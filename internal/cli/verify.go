@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +21,9 @@ var userCommands = group{"For users:", commands{clientCommand, mcpCommand, recei
 
 type verifyFlags struct {
 	policyFlags
-	bodies bodyFlags
-	proofs []string
+	bodies  bodyFlags
+	proofs  []string
+	timeout *duration
 }
 
 func verifyCommand(out *output) *cobra.Command {
@@ -40,6 +42,7 @@ For a conversation, give --proof once for each turn, oldest first, and the last 
 	c.Flags().StringArrayVar(&f.proofs, "proof", nil, "the proof `file`, or one for each turn (required)")
 	f.bodies.add(c)
 	c.Flags().StringVar(&f.log, "log", "", "also read this recent log, a `URL` or folder, to learn of revocations")
+	f.timeout = durationFlag(c, "timeout", 10*time.Minute, "with --log, exit with 3 if reading it takes longer than this")
 	return c
 }
 
@@ -120,14 +123,16 @@ func (f *verifyFlags) check(c *cobra.Command, p *policy.Policy, turns []verify.T
 	case offline:
 		return verify.CheckConversation(p, turns)
 	}
-	recent, err := f.readRecent(c.Context(), p)
+	limit := limitReading(c.Context(), f.timeout.Duration)
+	defer limit.stop()
+	recent, err := f.readRecent(limit.ctx, p)
 	if err != nil {
-		return nil, err
+		return nil, limit.explain(err)
 	}
 	if len(turns) == 1 {
-		return one(recent.Check(c.Context(), turns[0].Proof, turns[0].Bodies))
+		return one(recent.Check(limit.ctx, turns[0].Proof, turns[0].Bodies))
 	}
-	return recent.CheckConversation(c.Context(), turns)
+	return recent.CheckConversation(limit.ctx, turns)
 }
 
 // readRecent reads the log that --log names, for its rulings.
