@@ -4,7 +4,7 @@ with_tools := PATH="$(CURDIR)/.tools/bin:$$PATH"
 # Installs programs at the versions that tools/go.mod pins.
 go_install := GOBIN="$(CURDIR)/.tools/bin" go -C tools install
 
-.PHONY: build dist reproducible demo test test-services lint generate baseline golden linters plugins
+.PHONY: build dist reproducible demo test test-services soak lint generate baseline golden linters plugins
 
 # Every setting that shapes the programs' bytes. None is empty, since Go would then take it from "go env -w":
 # a lone comma is a list of no experiments.
@@ -40,7 +40,13 @@ test-services:
 	$(with_tools) sh tools/install-storage.sh "$(CURDIR)/.tools"
 	$(with_tools) sh tools/install-peers.sh "$(CURDIR)/.tools"
 	$(with_tools) sh tools/install-validators.sh "$(CURDIR)/.tools"
-	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./log/... ./internal/e2e ./guard/internal/modelserver ./internal/deploytest
+	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./log/... ./internal/e2e ./guard/internal/modelserver ./internal/deploytest ./internal/soak
+
+# Kills processes and fills their disks, for some minutes. A seed of 0 takes a new one.
+kills := 200
+seed := 0
+soak:
+	go test -tags services -run '^TestServiceSoak$$' -count 1 -v -timeout 0 ./internal/soak -kills $(kills) -seed $(seed)
 
 lint: linters plugins
 	$(with_tools) golangci-lint run --allow-parallel-runners --build-tags services ./...

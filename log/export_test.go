@@ -1,0 +1,4 @@
+package log
+
+// HTTPClient lets a test replace the network.
+var HTTPClient = httpClient
