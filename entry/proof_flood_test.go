@@ -31,3 +31,13 @@ func TestAProofOfTinyValuesTakesLittleMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestTokensOfAProofAtTheirLimit(t *testing.T) {
+	// Two braces, two brackets, two names and the format make seven.
+	for nulls, says := range map[int]string{1024 - 7: "needs a batch", 1025 - 7: "over the limit of 1024"} {
+		_, err := entry.ParseProof([]byte(`{"format":"rollcall-proof/1","blobs":[null` + strings.Repeat(",null", nulls-1) + "]}"))
+		if err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%d nulls gave %v", nulls, err)
+		}
+	}
+}
