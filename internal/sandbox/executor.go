@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 )
 
 // An Executor starts tools. It is safe for concurrent use.
@@ -19,6 +20,9 @@ type Executor struct {
 	mu    sync.Mutex // guards spare, and orders busy.Add before Close's wait
 	spare *warden    // started ahead, since starting this program twice takes longer than most tools do
 }
+
+// spareDelay lets a result go out before the next warden takes the processors.
+const spareDelay = 5 * time.Millisecond
 
 var errClosed = errors.New("the executor is closed")
 
@@ -164,11 +168,11 @@ func (e *Executor) takeWarden() (w *warden, wasSpare bool, err error) {
 }
 
 func (e *Executor) prepareSpare() {
-	go func() {
+	time.AfterFunc(spareDelay, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		if e.spare == nil && e.closed.Err() == nil {
 			e.spare, _ = startWarden() // The next start tries again, and reports a failure.
 		}
-	}()
+	})
 }

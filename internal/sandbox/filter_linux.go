@@ -181,19 +181,24 @@ func (c clause) assemble(p *seccomp.Program) {
 	p.SetLabel(nextClause)
 }
 
-// filterThread installs the filter on the calling thread, and returns the descriptor that hears of forbidden calls.
-func filterThread(granted []string) (listener int, err error) {
+func compileFilter(granted []string) ([]unix.SockFilter, error) {
 	program, err := assemble(policyFor(granted))
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	raw, err := bpf.Assemble(program)
-	if err != nil {
-		return 0, err
-	}
 	filter := make([]unix.SockFilter, len(raw))
 	for i, r := range raw {
 		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
+	}
+	return filter, err
+}
+
+// filterThread installs the filter on the calling thread, and returns the descriptor that hears of forbidden calls.
+func filterThread(granted []string) (listener int, err error) {
+	filter, err := compileFilter(granted)
+	if err != nil {
+		return 0, err
 	}
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
 		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,

@@ -2,12 +2,12 @@ package sandbox
 
 import (
 	"cmp"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,13 +26,22 @@ func runLauncher() {
 	// When memory runs out, the kernel should pick the tool and not the guard. The limits hold without this.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 	warden := os.NewFile(ordersFD, "warden")
-	var p plan
-	if gob.NewDecoder(warden).Decode(&p) != nil {
+	rehearse()
+	p, err := receivePlan(warden)
+	if err != nil {
 		return
 	}
 	if err := launch(p); err != nil {
 		_, _ = warden.WriteString(err.Error()) // If the warden has gone, nobody is left to tell.
 	}
+}
+
+// rehearse does once, while the launcher is a spare, what a new process does slowly. It changes nothing.
+func rehearse() {
+	places, _ := openCommand(Command{})
+	places.close()
+	_, _ = compileFilter(nil)
+	runtime.GC() // The tool's turn then reuses this memory.
 }
 
 func launch(p plan) error {

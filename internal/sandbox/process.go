@@ -70,7 +70,7 @@ func (p *Process) overflow() {
 }
 
 func (p *Process) launch(plan plan) error {
-	if err := gob.NewEncoder(p.warden.orders).Encode(plan); err != nil {
+	if err := p.warden.plans.Encode(plan); err != nil {
 		return fmt.Errorf("%w: %w", errWardenGone, err)
 	}
 	context.AfterFunc(p.ctx, func() { p.warden.orders.Close() })

@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"encoding/gob"
+	"io"
 	"os"
 	"os/exec"
 )
@@ -28,10 +30,26 @@ type report struct {
 	Result  Result
 }
 
+// planSender starts with an empty plan, while the warden is a spare, since a gob stream's first message is slow.
+func planSender(w io.Writer) *gob.Encoder {
+	e := gob.NewEncoder(w)
+	_ = e.Encode(plan{}) // The next one fails too.
+	return e
+}
+
+func receivePlan(r io.Reader) (p plan, err error) {
+	d := gob.NewDecoder(r)
+	if err = d.Decode(new(plan)); err == nil {
+		err = d.Decode(&p)
+	}
+	return p, err
+}
+
 // A warden is the guard's end of a warden process, and of its tool's streams.
 type warden struct {
 	cmd                   *exec.Cmd
-	orders                *os.File // takes the plan; closing it stops the tool
+	orders                *os.File     // takes the plan; closing it stops the tool
+	plans                 *gob.Encoder // writes to orders
 	reports               *os.File
 	stdin, stdout, stderr *os.File
 }

@@ -67,7 +67,7 @@ func startWarden() (*warden, error) {
 		closeAll(ours...)
 		return nil, fmt.Errorf("start a tool's warden: %w", err)
 	}
-	return &warden{cmd, ours[0], ours[1], ours[2], ours[3], ours[4]}, nil
+	return &warden{cmd, ours[0], planSender(ours[0]), ours[1], ours[2], ours[3], ours[4]}, nil
 }
 
 // killGroup kills a tool and all its children, none of which can leave the group.

@@ -50,13 +50,14 @@ func keep(orders *os.File, started func(group int)) (result Result, err error) {
 		result.ExitCode, result.Signal = w.killAll()
 		err = errors.Join(err, removeHome(p.Home))
 	}()
-	if err := gob.NewDecoder(orders).Decode(&p); err != nil {
+	plans := planSender(w.launcher)
+	if p, err = receivePlan(orders); err != nil {
 		return result, err
 	}
 	if p.Home, err = os.MkdirTemp(p.Boundary.TempDir, "rollcall-tool-"); err != nil {
 		return result, fmt.Errorf("make the tool's private directory: %w; set TMPDIR to a directory that the guard may write to", err)
 	}
-	if err := gob.NewEncoder(w.launcher).Encode(p); err != nil {
+	if err := plans.Encode(p); err != nil {
 		return result, fmt.Errorf("the tool's launcher has ended: %w", err)
 	}
 	if result, err = w.awaitLaunch(); err != nil {
