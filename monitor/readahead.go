@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"sync"
@@ -39,7 +40,8 @@ func leavesBetween(ctx context.Context, tree *log.Tree, from, to uint64) iter.Se
 					result <- read{leaves, err}
 				})
 			}
-			if r := <-queue[0]; !yield(r.leaves, r.err) {
+			// What was read ahead must not keep a caller who has given up.
+			if r := <-queue[0]; !yield(r.leaves, cmp.Or(r.err, ctx.Err())) {
 				return
 			}
 		}

@@ -2,13 +2,10 @@ package watch
 
 import (
 	"bytes"
-	"context"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/testkit"
-	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 	"github.com/rollcall-log/rollcall/policy"
@@ -92,18 +89,6 @@ func TestAnHonestDeploymentRaisesNothing(t *testing.T) {
 	})
 }
 
-type slowSource struct {
-	log.Source
-	wait func()
-}
-
-func (s slowSource) ReadFile(ctx context.Context, path string, limit int) ([]byte, error) {
-	if strings.HasPrefix(path, "tile/entries/") {
-		s.wait()
-	}
-	return s.Source.ReadFile(ctx, path, limit)
-}
-
 func TestCatchingUpRaisesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -120,7 +105,7 @@ func TestCatchingUpRaisesNothing(t *testing.T) {
 	w.publish()
 	w.restart()
 	// Each bundle takes longer than a stint, and all of them longer than T may trail.
-	w.watch.source.log = slowSource{w.watch.source.log, func() { w.now = w.now.Add(2 * time.Minute) }}
+	w.atWork = func() { w.now = w.now.Add(stint + time.Second) }
 
 	polls := 0
 	for more := true; more; polls++ {
@@ -128,7 +113,7 @@ func TestCatchingUpRaisesNothing(t *testing.T) {
 			w.is(CatchingUp)
 		}
 	}
-	w.watch.source.log = w.watch.source.log.(slowSource).Source
+	w.atWork = func() {}
 	if w.alerts(); polls != 4 {
 		t.Errorf("four bundles took %d polls", polls)
 	}
