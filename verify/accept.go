@@ -52,11 +52,12 @@ func (x *exchange) trust(receipt *entry.Receipt, id string, matches func(entry.P
 		return nil, falseReceipt(err)
 	}
 	kept, err := x.keeper.keep(id, receipt)
-	if errors.Is(err, errBadID) && receipt.Record.Kind == entry.Action {
+	switch {
+	case errors.Is(err, errBadID) && receipt.Record.Kind == entry.Action:
 		return nil, falseReceipt(errors.New("it is the result of an earlier call"))
-	} else if errors.Is(err, errBadID) {
+	case errors.Is(err, errBadID):
 		return nil, falseReceipt(err)
-	} else if err != nil {
+	case err != nil:
 		return nil, refuse(http.StatusInternalServerError, "not_kept", fmt.Errorf("its receipt could not be kept: %w", err))
 	}
 	if x.options.WaitForLog {

@@ -130,7 +130,10 @@ func TestAHostCannotMoveARequestOutOfItsTask(t *testing.T) {
 		if c.header != "" {
 			req.Header.Set("Rollcall-Task", c.header)
 		}
-		resp := testkit.Must(r.transport.RoundTrip(req))
+		resp, err := r.transport.RoundTrip(req)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if body := testkit.Must(io.ReadAll(resp.Body)); (resp.Header.Get(verify.CheckHeader) == "receipt") != c.passes {
 			t.Errorf("%s: got %s", name, body)
 		}

@@ -137,7 +137,8 @@ func describe(err error) string {
 	case has("remote error: tls:"):
 		return `it refused the TLS connection; if it asks for a client certificate, give one that it trusts under "ingest_tls"`
 	case has("x509:"):
-		return `its certificate does not verify; check the host's name, or give its authority as "ca_file" under "ingest_tls": ` + message[strings.Index(message, "x509:"):]
+		_, cause, _ := strings.Cut(message, "x509:")
+		return `its certificate does not verify; check the host's name, or give its authority as "ca_file" under "ingest_tls":` + cause
 	case has("not look like a TLS handshake"):
 		return "it does not speak TLS; write its address without tls://"
 	// A server that turns a client away after the handshake is often gone before its reason is read.

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"errors"
 	"math"
 	"os"
@@ -67,4 +68,22 @@ func logSize(dir string) (uint64, error) {
 	var c flog.Checkpoint
 	_, err := c.Unmarshal(testkit.Must(os.ReadFile(filepath.Join(dir, "log", "checkpoint"))))
 	return c.Size, err
+}
+
+// BenchmarkPart runs one part of "rollcall bench" alone, for a profile.
+func BenchmarkPart(b *testing.B) {
+	r := &run{Plan: Quick, dir: b.TempDir(), progress: func(string) {}}
+	for name, part := range map[string]func(context.Context) error{"ingest": r.ingest, "audit": r.audit, "guard": r.guard} {
+		b.Run(name, func(b *testing.B) {
+			r.figures = nil
+			for b.Loop() {
+				if err := part(b.Context()); err != nil {
+					b.Fatal(err)
+				}
+			}
+			for _, f := range r.figures {
+				b.ReportMetric(f.Median(), f.Key)
+			}
+		})
+	}
 }

@@ -58,13 +58,14 @@ func withFront(ctx context.Context, dir string, model http.HandlerFunc, d local.
 		return err
 	}
 	f := &front{client: newClient()}
-	defer func() { f.client.CloseIdleConnections(); err = errors.Join(err, stopModel()) }()
+	defer stopModel()
+	defer f.client.CloseIdleConnections()
 	target := &url.URL{Scheme: "http", Host: strings.TrimPrefix(upstream, "http://")}
 	proxyURL, stopProxy, err := listen(&httputil.ReverseProxy{Transport: f.client.Transport, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, stopProxy()) }()
+	defer stopProxy()
 	if f.System, err = local.Start(ctx, options(dir)); err != nil {
 		return err
 	}

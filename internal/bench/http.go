@@ -12,14 +12,14 @@ import (
 	"github.com/rollcall-log/rollcall/internal/serve"
 )
 
-func listen(handler http.Handler) (url string, stop func() error, err error) {
+func listen(handler http.Handler) (url string, stop func(), err error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", nil, err
 	}
 	server := serve.HTTP(handler, slog.New(slog.DiscardHandler))
 	go func() { _ = server.Serve(l) }() // It ends with stop.
-	return "http://" + l.Addr().String(), server.Close, nil
+	return "http://" + l.Addr().String(), func() { server.Close() }, nil
 }
 
 func newClient() *http.Client {

@@ -112,7 +112,10 @@ func BenchmarkFirstToken(b *testing.B) {
 				var firsts []float64
 				for b.Loop() {
 					start, first := time.Now(), true
-					response := testkit.Must(f.client.Post(url, "application/json", strings.NewReader(streamed)))
+					response, err := f.client.Post(url, "application/json", strings.NewReader(streamed))
+					if err != nil {
+						return err
+					}
 					for lines := bufio.NewScanner(response.Body); lines.Scan(); {
 						if first && strings.Contains(lines.Text(), `"content":"The`) {
 							firsts, first = append(firsts, milliseconds(time.Since(start))), false

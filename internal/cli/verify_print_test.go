@@ -28,6 +28,7 @@ func TestVerifySaysWhatTheModelAndTheSafeguardsRestOn(t *testing.T) {
 		},
 	} {
 		r := &verify.Result{Checked: []string{"prompt", "reply"}, Record: &verify.Record{
+			Kind:           entry.Inference,
 			Model:          &entry.Component{Name: "big", Binding: entry.Measured, Digest: entry.Hash{1}},
 			Evaluations:    []verify.Evaluation{{Name: "safety", Model: entry.Hash{1}, Trusted: true, Bound: true}},
 			UncheckedKinds: []string{"audio", "images"},
