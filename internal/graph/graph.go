@@ -31,6 +31,8 @@ type Graph struct {
 	NotReplayed []string `json:"not_replayed"`
 
 	records []*verify.Result
+	// unreadReplies are the nodes whose released replies could not be compared with their verdicts.
+	unreadReplies []int
 }
 
 // Manifest sums up what the task was allowed.

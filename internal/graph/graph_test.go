@@ -366,6 +366,10 @@ func TestWithholding(t *testing.T) {
 			(strings.Contains(said, "nodes 1, 2, 3, 5, 6, 7, 8.") && strings.Contains(said, "named-recipient")) != secrets.Arguments {
 			t.Errorf("%+v: got %+v and %q", secrets, g.Counts, said)
 		}
+		// The reply of node 6 was not released.
+		if strings.Contains(said, "no readable reply of node 1.") != (bits != 0) {
+			t.Errorf("%+v: of the replies, it says %q", secrets, said)
+		}
 		if !graph.Covers(whole, shown) || graph.Covers(shown, whole) != (bits == 0) {
 			t.Errorf("%+v: the wrong file covers the other", secrets)
 		}

@@ -21,8 +21,12 @@ func (g *Graph) replay(task *entry.TaskFile, s *shape, m *catalogue.Manifest) er
 	for i, r := range g.records {
 		calls := r.Record.Details.Calls
 		recorded, err := recordedCalls(r.Record, task.Nodes[i].Content)
-		if err == nil {
-			err = checkReply(task.Nodes[i], recorded)
+		if err == nil && r.Record.Kind == entry.Inference && released(r.Record.Outcome) {
+			if reply, ok := readableReply(task.Nodes[i]); ok {
+				err = checkReply(reply, recorded)
+			} else {
+				g.unreadReplies = append(g.unreadReplies, i)
+			}
 		}
 		if err != nil {
 			return failed(verify.Verdict, "node %d: %w", i, err)
@@ -91,12 +95,14 @@ func recordedCalls(rec *verify.Record, content map[string][]byte) (recorded []ca
 	return recorded, nil
 }
 
-// checkReply checks that the calls which were judged are those that the released reply holds.
-func checkReply(node entry.TaskNode, judged []catalogue.Recorded) error {
+// readableReply returns a node's reply, if the file holds it in a layout that this release knows.
+func readableReply(node entry.TaskNode) ([]byte, bool) {
 	reply, disclosed := node.Content[entry.PartReply]
-	if !disclosed || !released(node.Receipt.Record.Outcome) || chat.ForLayout(string(node.Receipt.Opening(entry.PartReply).Meta)) == nil {
-		return nil
-	}
+	return reply, disclosed && chat.ForLayout(string(node.Receipt.Opening(entry.PartReply).Meta)) != nil
+}
+
+// checkReply checks that the calls which were judged are those that the released reply holds.
+func checkReply(reply []byte, judged []catalogue.Recorded) error {
 	said, err := chat.ReplyCalls(reply)
 	if err != nil || !slices.EqualFunc(said, judged, func(said chat.Call, judged catalogue.Recorded) bool {
 		return entry.ToolName(said.Name) == judged.Tool && (judged.Withheld || said.Arguments == string(judged.Arguments))

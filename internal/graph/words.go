@@ -56,6 +56,9 @@ func (g *Graph) sumUp() {
 		g.notReplayed("The file lacks the arguments of %s. Tool, count and order were replayed there, and the arguments' syntax and types were not. %s",
 			nodeList(slices.Compact(partial)), rules)
 	}
+	if len(g.unreadReplies) > 0 {
+		g.notReplayed("The file has no readable reply of %s. That the model's tool calls there are the ones that were judged was not replayed.", nodeList(g.unreadReplies))
+	}
 	if len(stopped) > 0 {
 		g.notReplayed("What the kernel stopped in %s cannot be replayed. The guard attests it.", nodeList(stopped))
 	}
