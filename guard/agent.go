@@ -63,6 +63,15 @@ func (c *Config) newMonitor(h *handler, d *entry.Declaration, env Environment, r
 		if err != nil {
 			return nil, fmt.Errorf("the tool %q: %w", name, err)
 		}
+		tool := a.catalogue.Tool(name)
+		for rule, confined := range a.catalogue.Confinements(tool) {
+			if err = checkNarrows(confined, tool.Grant); err == nil {
+				err = h.executor.Check(p.Command(confined, o.MaxResultBytes))
+			}
+			if err != nil {
+				return nil, fmt.Errorf("the tool %q, as the rule %q confines it: %w", name, rule, err)
+			}
+		}
 		p.Executor = h.executor
 		o.Tools[name] = agent.Tool{Description: a.declared.Tools[name].Description, Runner: p}
 	}
@@ -70,6 +79,25 @@ func (c *Config) newMonitor(h *handler, d *entry.Declaration, env Environment, r
 		return nil, fmt.Errorf("the local tools: %w", err)
 	}
 	return agent.New(o)
+}
+
+// checkNarrows refuses a path that is within the grant only as text. The executor follows links in system directories.
+func checkNarrows(confined, granted catalogue.Grant) error {
+	for _, paths := range [][2][]string{{confined.Read, granted.Read}, {confined.Write, granted.Write}, {confined.Execute, granted.Execute}} {
+		for _, path := range paths[0] {
+			target, err := filepath.EvalSymlinks(path)
+			if err != nil {
+				continue // The executor says what is wrong with it.
+			}
+			if !slices.ContainsFunc(paths[1], func(root string) bool {
+				root, err := filepath.EvalSymlinks(root)
+				return err == nil && strings.HasPrefix(target+"/", strings.TrimSuffix(root, "/")+"/")
+			}) {
+				return fmt.Errorf("%q leads to %q, which is outside the tool's grant; a rule can only narrow it", path, target)
+			}
+		}
+	}
+	return nil
 }
 
 // protected returns the guard's own files, and the ports behind which a tool could act or ask without a ticket.

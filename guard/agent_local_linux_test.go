@@ -173,6 +173,24 @@ func TestGuardRefusesGrantsThatReachItsOwn(t *testing.T) {
 	}
 }
 
+func TestGuardChecksWhatRulesLeaveOfAGrant(t *testing.T) {
+	needExecutor(t)
+	f := newFolder(t)
+	data, outside := testkit.Must(filepath.EvalSymlinks(t.TempDir())), t.TempDir()
+	folder(data).write("file", "words")
+	check(t, os.Symlink(outside, filepath.Join(data, "link")))
+	text := edit(t, withAgent, "brief: {url: 'http://127.0.0.1:8090'}", "brief: {command: "+playing("echo")+"}")
+	for name, says := range map[string]string{"file": "", "missing": "does not exist", "link": "outside the tool's grant"} {
+		f.write("catalogue.yaml", edit(t, notesCatalogue, "time: 50ms", fmt.Sprintf("read: [%q]", data))+fmt.Sprintf(
+			"regulations: {care: {title: Care, when: [careful], rules: [{id: less, cites: Article 1, confine: {read: [%q]}}]}}\n", filepath.Join(data, name)))
+		if err := f.start(text, f.declare(text)); says == "" {
+			check(t, err)
+		} else {
+			wantError(t, err, `the tool "brief", as the rule "less" confines it`, says)
+		}
+	}
+}
+
 func TestGuardRefusesLocalToolsWithoutLandlock(t *testing.T) {
 	needExecutor(t)
 	f := newFolder(t)

@@ -1,6 +1,7 @@
 package catalogue
 
 import (
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -75,6 +76,25 @@ func readConfinement(v yamlfile.Value) *confinement {
 		}
 	}
 	return c
+}
+
+// Confinements yields the id of each rule that confines the tool, and what that rule alone leaves of its grant.
+// Together they have every path that a manifest could put in the place of the grant's own.
+func (c *Catalogue) Confinements(tool *Tool) iter.Seq2[string, Grant] {
+	var rules []*Rule
+	for _, r := range c.Regulations {
+		rules = append(rules, r.Rules...)
+	}
+	for _, t := range c.Tasks {
+		rules = append(rules, t.Rules...)
+	}
+	return func(yield func(string, Grant) bool) {
+		for _, rule := range rules {
+			if rule.confine != nil && slices.Contains(rule.Tools, tool.Name) && !yield(rule.ID, rule.confine.apply(tool.Grant)) {
+				return
+			}
+		}
+	}
 }
 
 // apply returns what both g and the ceiling allow.
