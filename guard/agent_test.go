@@ -277,6 +277,17 @@ func TestLimitsEndTasks(t *testing.T) {
 			t.Errorf("the graph counts %+v", g.Counts)
 		}
 	})
+	t.Run("room for calls that ran", func(t *testing.T) {
+		s := servingNotes(t, "  max_task_bytes: 200\n")
+		k := s.begin(t, takeNotes)
+		for range 10 {
+			k.call("undeclared", aNote, entry.Blocked, "unlisted-tool")
+		}
+		k.call("note", aNote, entry.Served, "")
+		if g := k.graph(); g.Counts.Verdicts != 11 || g.Counts.Partial != 0 || slices.Contains(g.Nodes[10].Checked, entry.PartArguments) {
+			t.Errorf("the graph counts %+v, and the last denied call has %q", g.Counts, g.Nodes[10].Checked)
+		}
+	})
 }
 
 func TestDrainEndsTasks(t *testing.T) {

@@ -88,7 +88,7 @@ func (t *task) settle(n *Node, receipt *entry.Receipt, content map[string][]byte
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if receipt != nil {
-		n.record = entry.TaskNode{Receipt: receipt, Content: t.keep(content)}
+		n.record = entry.TaskNode{Receipt: receipt, Content: t.keep(content, n.tool != "")}
 		t.frontier = slices.DeleteFunc(t.frontier, func(h entry.Hash) bool { return slices.Contains(n.place.Parents, h) })
 		t.frontier = append(t.frontier, receipt.Record.Commitment)
 		if n.tool != "" && receipt.Record.Outcome == entry.Served {
@@ -101,16 +101,21 @@ func (t *task) settle(n *Node, receipt *entry.Receipt, content map[string][]byte
 }
 
 // keep returns the content that the task has room for. Verdicts replay from arguments, so results and replies may fill
-// only half of the room.
-func (t *task) keep(content map[string][]byte) map[string][]byte {
+// only half of the room. The last quarter is for calls that ran: an agent may make any number of the others, and could
+// otherwise crowd out what it does next.
+func (t *task) keep(content map[string][]byte, ran bool) map[string][]byte {
 	kept, room := map[string][]byte{}, t.monitor.MaxTaskBytes
+	forArguments := room
+	if !ran {
+		forArguments -= room / 4
+	}
 	if manifest, ok := content[entry.PartManifest]; ok {
 		kept[entry.PartManifest] = manifest
 	}
 	for _, part := range []struct {
 		name string
 		room int
-	}{{entry.PartPrompt, room}, {entry.PartArguments, room}, {entry.PartResult, room / 2}, {entry.PartReply, room / 2}} {
+	}{{entry.PartPrompt, room}, {entry.PartArguments, forArguments}, {entry.PartResult, room / 2}, {entry.PartReply, room / 2}} {
 		if body, ok := content[part.name]; ok && t.keptBytes+len(body) <= part.room {
 			// A copy, since the body may be a small part of a large buffer.
 			kept[part.name] = slices.Clone(body)
