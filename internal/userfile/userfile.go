@@ -17,10 +17,14 @@ import (
 	"unicode/utf8"
 )
 
+var errPastedKey = errors.New("a private key stands where a file's name belongs; put the key in a file, and name that")
+
 // Read returns the file's bytes unchanged, as signed or hashed content needs.
 func Read(path string, limit int) ([]byte, error) {
 	f, err := os.Open(path)
-	if err != nil {
+	if err != nil && (strings.Contains(path, "PRIVATE+KEY+") || strings.Contains(path, "PRIVATE KEY-----")) {
+		return nil, errPastedKey
+	} else if err != nil {
 		return nil, err
 	}
 	defer f.Close()

@@ -98,3 +98,11 @@ func FuzzText(f *testing.F) {
 		}
 	})
 }
+
+func TestAKeyInPlaceOfItsFileIsNotRepeated(t *testing.T) {
+	for _, key := range []string{"PRIVATE+KEY+example.com/log+1a2b3c4d+s3cr3t", "-----BEGIN EC PRIVATE KEY-----\ns3cr3t\n-----END EC PRIVATE KEY-----"} {
+		if _, err := Read(Beside(filepath.Join(t.TempDir(), "serve.yaml"), key), 1); !errors.Is(err, errPastedKey) || strings.Contains(err.Error(), "s3cr3t") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
