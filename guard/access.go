@@ -51,8 +51,9 @@ func (c *Config) loadIngestTLS(v yamlfile.Value) *tls.Config {
 	v.Keys("ca_file", "certificate", "key", "server_name")
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: v.Get("server_name").Text()}
 	if roots := c.read(v.Get("ca_file"), maxRootsSize); v.Get("ca_file").Present() {
-		if config.RootCAs = userfile.Roots(roots); config.RootCAs == nil {
-			v.Get("ca_file").Fail("names a file that holds no certificate, in PEM or DER")
+		var err error
+		if config.RootCAs, err = userfile.Roots(roots); err != nil {
+			v.Get("ca_file").Fail("names a file that %w", err)
 		}
 	}
 	if v.Has("certificate") || v.Has("key") {

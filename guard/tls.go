@@ -70,9 +70,9 @@ func keyPair(chain, key []byte) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	pair, err := tls.X509KeyPair(chain, key)
+	pair, err := userfile.KeyPair(chain, key)
 	if err != nil {
-		return nil, fmt.Errorf("%w; give PEM, with the server's certificate first and a key that has no passphrase", err)
+		return nil, err
 	}
 	for i, der := range pair.Certificate[1:] {
 		if _, err := x509.ParseCertificate(der); err != nil {

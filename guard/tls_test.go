@@ -100,7 +100,8 @@ func TestTLSFilesWithMistakes(t *testing.T) {
 		{certificate, keyPEM(newTLSKey()), "does not match"},
 		{keyPEM(key), certificate, "switched"},
 		{certificate, asPEM("ENCRYPTED PRIVATE KEY", []byte("sealed")), "no passphrase"},
-		{certificate + asPEM("CERTIFICATE", []byte("cut")), keyPEM(key), "certificate 2 of the chain"},
+		{certificate + asPEM("CERTIFICATE", []byte{0x30, 0}), keyPEM(key), "certificate 2 of the chain"},
+		{certificate + certificate[:200], keyPEM(key), "cut short, number 2"},
 		{strings.Repeat(certificate, 200), keyPEM(key), "limit"},
 	} {
 		f.write("chain.pem", c.certificate)
