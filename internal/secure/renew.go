@@ -18,20 +18,24 @@ type renewing struct {
 	mu sync.Mutex
 	// tried describes the files when they were last read, with success or not.
 	tried  string
+	failed bool
 	config *tls.Config
 }
 
 func (r *renewing) current(*tls.ClientHelloInfo) (*tls.Config, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.tried == r.describeFiles() {
+	changed := r.tried != r.describeFiles()
+	// What cures a failure may not show in the description: a new owner, say, or a free descriptor.
+	if !changed && !r.failed {
 		return r.config, nil
 	}
 	// A renewal replaces one file and then the other, so a failure is usually brief.
-	if err := r.renew(); err != nil {
-		r.logger.Warn("the TLS files have changed and cannot be used; the old ones stay in force", "error", err)
-	} else {
+	err := r.renew()
+	if r.failed = err != nil; !r.failed {
 		r.logger.Info("read the changed TLS files", "expiry", r.config.Certificates[0].Leaf.NotAfter)
+	} else if changed {
+		r.logger.Warn("the TLS files have changed and cannot be used; the old ones stay in force", "error", err)
 	}
 	return r.config, nil
 }

@@ -72,3 +72,27 @@ func TestRenewedFilesAreTakenUp(t *testing.T) {
 		t.Error("the renewal did not take effect")
 	}
 }
+
+func TestAFailedRenewalIsTriedAgain(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "both.pem")
+	write := func(data []byte, version int64) {
+		if os.WriteFile(path, data, 0o600) != nil || os.Chtimes(path, time.Time{}, time.Unix(version, 0)) != nil {
+			t.Fatal("cannot write", path)
+		}
+	}
+	write(tlstest.New().Issue(), 1)
+	var said bytes.Buffer
+	config := testkit.Must(Settings{Certificate: path, Key: path}.Config(slog.New(slog.NewTextHandler(&said, nil))))
+	inForce := func() *tls.Config { return testkit.Must(config.GetConfigForClient(nil)) }
+	old, renewed := inForce(), tlstest.New().Issue()
+	write(make([]byte, len(renewed)), 2)
+	for range 2 {
+		if inForce() != old || strings.Count(said.String(), "the old ones stay") != 1 {
+			t.Fatalf("a broken renewal took effect, or was not reported once: %s", &said)
+		}
+	}
+	write(renewed, 2) // Like a change of owner, this leaves the size, time and mode as they were.
+	if inForce() == old {
+		t.Error("the files were not read again")
+	}
+}
