@@ -18,6 +18,7 @@ import (
 
 	"github.com/transparency-dev/tessera/api/layout"
 
+	"github.com/rollcall-log/rollcall/internal/redact"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -69,7 +70,7 @@ func newWebsite(location string) (website, error) {
 		return website{}, fmt.Errorf("the log's URL is not valid: %w", errors.Unwrap(err))
 	}
 	if (prefix.Scheme != "http" && prefix.Scheme != "https") || prefix.Host == "" {
-		return website{}, fmt.Errorf("the log %q must be an http or https URL, or the path of a folder", prefix.Redacted())
+		return website{}, fmt.Errorf("the log %q must be an http or https URL, or the path of a folder", redact.URL(location))
 	}
 	return website{prefix}, nil
 }
@@ -142,27 +143,31 @@ func (w website) ReadFile(ctx context.Context, path string, limit int) ([]byte, 
 		return nil, fmt.Errorf("read %q: %w", path, fs.ErrInvalid)
 	}
 	target := w.prefix.JoinPath(path)
+	shown := redact.URL(target.String())
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return nil, err
 	}
 	resp, err := httpClient.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, redact.Error(err))
 	}
 	defer resp.Body.Close()
 	switch resp.StatusCode {
 	case http.StatusOK:
 	case http.StatusNotFound, http.StatusGone:
-		return nil, &fs.PathError{Op: "get", Path: target.Redacted(), Err: fs.ErrNotExist}
+		return nil, &fs.PathError{Op: "get", Path: shown, Err: fs.ErrNotExist}
 	case http.StatusForbidden:
-		return nil, fmt.Errorf("%w: %s answered with %w", ErrUnreachable, target.Redacted(), errForbidden)
+		return nil, fmt.Errorf("%w: %s answered with %w", ErrUnreachable, shown, errForbidden)
 	default:
-		return nil, fmt.Errorf("%w: %s answered with status %d", ErrUnreachable, target.Redacted(), resp.StatusCode)
+		if resp.StatusCode == http.StatusBadRequest && target.Scheme == "http" {
+			return nil, fmt.Errorf("%w: %s answered with status 400; if it has TLS, write https://", ErrUnreachable, shown)
+		}
+		return nil, fmt.Errorf("%w: %s answered with status %d", ErrUnreachable, shown, resp.StatusCode)
 	}
 	data, err := readAtMost(resp.Body, path, resp.ContentLength, limit)
 	if err != nil && !errors.Is(err, errTooLarge) {
-		return nil, fmt.Errorf("%w: get %s: %w", ErrUnreachable, target.Redacted(), err)
+		return nil, fmt.Errorf("%w: get %s: %w", ErrUnreachable, shown, err)
 	}
 	return data, err
 }

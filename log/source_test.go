@@ -141,3 +141,31 @@ func TestLimitsApplyAfterDecompression(t *testing.T) {
 	}
 	wantTileError(t, second(readAll(t.Context(), log.NewTree(src, headAt(2)))), log.TileError{Path: "tile/0/000.p/2"})
 }
+
+func TestErrorsLeaveOutAURLsCredentials(t *testing.T) {
+	for _, status := range []int{0, http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusBadGateway} {
+		site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, password, _ := r.BasicAuth(); password != "s3cr3t" || r.URL.RawQuery != "token=s3cr3t" {
+				t.Error("the credentials were not sent")
+			}
+			if status == 0 {
+				panic(http.ErrAbortHandler)
+			}
+			w.WriteHeader(status)
+		}))
+		_, err := log.ReadCheckpoint(t.Context(), testkit.Must(log.NewSource(strings.Replace(site.URL, "//", "//s3cr3t:s3cr3t@", 1)+"?token=s3cr3t")))
+		site.Close()
+		if text := fmt.Sprint(err); strings.Contains(text, "s3cr3t") || !strings.Contains(text, site.URL+"/checkpoint") {
+			t.Errorf("status %d: %v", status, err)
+		}
+	}
+}
+
+func TestPlainHTTPToALogWithTLSIsExplained(t *testing.T) {
+	site := httptest.NewTLSServer(http.NotFoundHandler())
+	defer site.Close()
+	_, err := log.ReadCheckpoint(t.Context(), testkit.Must(log.NewSource("http://"+site.Listener.Addr().String())))
+	if !errors.Is(err, log.ErrUnreachable) || !strings.Contains(err.Error(), "write https://") {
+		t.Error(err)
+	}
+}

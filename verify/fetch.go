@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/redact"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -146,7 +147,7 @@ func askFrontEnd(ctx context.Context, location string, limit int64, subject ...s
 		err = fmt.Errorf("its lookup gave no answer within %v", answerTimeout)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", log.ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", log.ErrUnreachable, redact.Error(err))
 	}
 	defer resp.Body.Close()
 	switch resp.StatusCode {

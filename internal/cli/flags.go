@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall-log/rollcall/ingest/client"
 	"github.com/rollcall-log/rollcall/ingest/failover"
 	"github.com/rollcall-log/rollcall/internal/dial"
+	"github.com/rollcall-log/rollcall/internal/redact"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/log"
@@ -129,7 +130,7 @@ func readLog(out *output, p *policy.Policy, read func(location string) error) er
 	if _, missing := log.NewSource(p.Mirror); missing != nil {
 		return err
 	}
-	out.noticeOnce("the log at " + p.URL + " cannot be reached; reading its mirror " + p.Mirror)
+	out.noticeOnce("the log cannot be reached; reading its mirror " + redact.URL(log.FrontEnds(p.Mirror)[0]))
 	return read(p.Mirror)
 }
 

@@ -82,7 +82,15 @@ func TestProofAndVerify(t *testing.T) {
 		wantNoFile(t, f.proof)
 		audit(t, s.policyFile, "--log", down.URL, "--json").exits(3).has(object{"verdict": nil}).complains("reach")
 
-		f.prove(t, edited(t, s.policyFile, s.Log, down.URL)).exits(0).complains("reading its mirror")
+		withToken := down.URL + "/?token=s3cr3t"
+		for _, r := range []result{
+			f.prove(t, s.policyFile, "--log", withToken, "--timeout", "0s").exits(3),
+			f.prove(t, edited(t, s.policyFile, s.Log, withToken)).exits(0).complains("reading its mirror"),
+		} {
+			if strings.Contains(r.stderr, "s3cr3t") {
+				t.Errorf("%s\nshowed the token: %s", r.command, r.stderr)
+			}
+		}
 		f.verify(t, s.policyFile).exits(0)
 	})
 	t.Run("wrong usage", func(t *testing.T) {

@@ -217,3 +217,15 @@ func FuzzWitnessReply(f *testing.F) {
 		}
 	})
 }
+
+func TestAWitnessesTokenIsNotReported(t *testing.T) {
+	w := newWorld(t)
+	signed := w.await(w.open(), 0, 3)
+	w.witnesses[0].inject(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	client := testkit.Must(newWitnesses(w.cfg.Policy))[0]
+	client.endpoint += "?token=s3cr3t"
+	_, err := client.cosign(w.ctx, candidate{signed.Checkpoint.Note, signed.Tree})
+	if w.wantError(err, "add-checkpoint"); strings.Contains(err.Error(), "s3cr3t") {
+		t.Error(err)
+	}
+}

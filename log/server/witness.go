@@ -17,6 +17,7 @@ import (
 	fnote "github.com/transparency-dev/formats/note"
 	"golang.org/x/mod/sumdb/note"
 
+	"github.com/rollcall-log/rollcall/internal/redact"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -113,7 +114,7 @@ func (w *witnessClient) post(ctx context.Context, c candidate) (status int, repl
 	}
 	resp, err := w.http.Do(req)
 	if err != nil {
-		return 0, "", err
+		return 0, "", redact.Error(err)
 	}
 	defer resp.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReplySize+1))
