@@ -191,3 +191,14 @@ func TestRunOutlastsOutagesButNotItsFolder(t *testing.T) {
 		t.Errorf("got %v after %d failures and %d anchors", err, failures, stored)
 	}
 }
+
+func TestAProxysPageIsReportedByItsStatus(t *testing.T) {
+	w := newWorld(t)
+	w.server.Inject(func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		http.Error(rw, "no upstream", http.StatusBadGateway)
+	})
+	_, err := w.rekor.Record(t.Context(), w.log.Checkpoint())
+	if wantError(t, err, "status 502"); !IsOutage(err) {
+		t.Errorf("%v is no outage", err)
+	}
+}

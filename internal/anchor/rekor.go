@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"strings"
 	"time"
 
 	openapi "github.com/go-openapi/runtime/client"
@@ -61,10 +62,16 @@ type boundedTransport struct{ http.RoundTripper }
 
 func (t boundedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.RoundTripper.RoundTrip(req)
-	if err == nil {
-		resp.Body = http.MaxBytesReader(nil, resp.Body, maxReplySize)
+	if err != nil {
+		return nil, err
 	}
-	return resp, err
+	// Rekor's client would say only that it cannot decode a proxy's page.
+	if resp.StatusCode >= http.StatusBadRequest && !strings.Contains(resp.Header.Get("Content-Type"), "json") {
+		resp.Body.Close()
+		return nil, fmt.Errorf("status %d, and not from Rekor's API; check the URL, and that Rekor runs", resp.StatusCode)
+	}
+	resp.Body = http.MaxBytesReader(nil, resp.Body, maxReplySize)
+	return resp, nil
 }
 
 // Record has Rekor record a checkpoint, and verifies its answer. Ed25519 signatures repeat, so recording the same
