@@ -73,7 +73,9 @@ func LoadConfig(path string) (*Config, error) {
 	}
 	if file := doc.Get("second_key"); file.Present() && doc.Err() == nil {
 		second, err := keyfile.Load(file.Path())
-		if file.Check(err); err == nil {
+		if file.Check(err); err == nil && second.VerifierKey == c.Key.VerifierKey {
+			file.Fail(`is the same key as "key"; name the other one or, if the change of key is over, remove this line`)
+		} else if err == nil {
 			c.SecondKey = second.Signer
 		}
 	}

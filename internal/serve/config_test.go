@@ -89,6 +89,7 @@ func TestLoadConfigRefuses(t *testing.T) {
 		{"absent key file", "log.key", "absent.key", "line 3:", "absent.key"},
 		{"not a key file", "log.key", "log.policy", "line 3:", "not a private key"},
 		{"second key that is none", "dir: data", "dir: data\nsecond_key: log.policy", "line 3:", "not a private key"},
+		{"one key twice", "dir: data", "dir: data\nsecond_key: log.key", "line 3:", "the same key"},
 		{"bad retired key", "dir: data", "dir: data\nretired_enrolment_keys: [enrolment.key]", "line 3:", "a verifier key"},
 		{"absent log policy", "log.policy", "absent.policy", "line 4:", "absent.policy"},
 		{"two logs", "log.policy", "two.policy", "line 4:", "exactly one log"},
