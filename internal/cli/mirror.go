@@ -80,6 +80,14 @@ func (m *mirroring) run(c *cobra.Command, _ []string) (err error) {
 	if m.follow {
 		return m.keepUp(ctx)
 	}
+	if m.move {
+		if m.job.To, err = m.open(ctx); err == nil {
+			err = old.CheckDestination(ctx, m.job.To)
+		}
+		if err != nil {
+			return m.explain(err)
+		}
+	}
 	result, err := m.round(ctx)
 	if err != nil {
 		return m.explain(err)

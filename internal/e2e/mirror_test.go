@@ -144,6 +144,7 @@ func moveALog(t *testing.T, storage string) *relocation {
 
 	rollcall(t, move...).exits(0).prints(last.Root.String(), "New entries: 11.", "Nothing is left behind")
 	rollcall(t, move...).exits(0).prints("New entries: 0.")
+	rollcall(t, "mirror", "--log", s.path("log"), "--config", r.config(""), "--move").exits(2).complains("has moved to another copy")
 	rollcall(t, "serve", "--config", oldConfig).exits(2).complains("has moved")
 
 	s.process, s.endpoints = r.serve(config)

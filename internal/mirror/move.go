@@ -1,9 +1,11 @@
 package mirror
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/go-json-experiment/json"
 
@@ -54,6 +56,20 @@ func HoldStopped(ctx context.Context, dir string, trust Trust) (_ *Stopped, err 
 			"start it while its witnesses answer, stop it with SIGTERM, and try again", dir, stored.Size, last.Size)
 	}
 	return &Stopped{f, last}, nil
+}
+
+// CheckDestination refuses to move a log a second time, unless to a copy that is complete already. Each of two
+// copies would acknowledge entries, and the witnesses would follow only one.
+func (s *Stopped) CheckDestination(ctx context.Context, to log.Source) error {
+	if !exists(s.folder.dir, logstate.Moved) {
+		return nil
+	}
+	signed, err := log.ReadCheckpoint(ctx, to)
+	if (err != nil && !errors.Is(err, fs.ErrNotExist)) || bytes.Equal(signed, s.last.Note) {
+		return err
+	}
+	return fmt.Errorf("the log in %s has moved to another copy; move it on from there or, if that has never been served and never will be, delete %s",
+		s.folder.dir, logstate.Moved)
 }
 
 // Retire keeps the log from ever starting in this folder again, where it would compete with its copy.
