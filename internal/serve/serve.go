@@ -45,7 +45,7 @@ type Server struct {
 // Open opens the log's storage. It refuses a folder that another writer has.
 func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) {
 	s := &Server{config: c, logger: logger, connections: cmp.Or(c.Connections, defaultConnections), metrics: prometheus.NewRegistry(),
-		mux: http.NewServeMux(), failed: make(chan error, 4)}
+		failed: make(chan error, 4)}
 	if err := s.loadTLS(); err != nil {
 		return nil, err
 	}
@@ -64,9 +64,8 @@ func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) 
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
+	s.mux = readRoutes(log.Handler(), service.Handler(), c.Storage, s.connections)
 	s.Log, s.ingest, s.http, s.admin = log, service, HTTP(s.mux, logger), HTTP(s.adminHandler(), logger)
-	s.mux.Handle("/", log.Handler())
-	s.mux.Handle("/proof/", service.Handler())
 	s.registerMetrics()
 	s.grpc = newGRPC(callsPerConnection*s.connections, s.turnedAway.note)
 	service.Register(s.grpc)
