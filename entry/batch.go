@@ -61,9 +61,7 @@ func decodeBatch(r *reader) Body {
 	} else if count > 0 {
 		b.Records = make([]Record, count)
 	}
-	for i := range b.Records {
-		b.Records[i] = r.record()
-	}
+	r.records(b.Records)
 	b.Tally = optionalOf(r, r.tally)
 	return b
 }
@@ -72,7 +70,8 @@ func (b *Batch) check() error {
 	if len(b.Records) > MaxRecords || b.Admitted > MaxTickets {
 		return fmt.Errorf("a batch has at most %d records, and counts at most %d tickets", MaxRecords, uint64(MaxTickets))
 	}
-	for i, rec := range b.Records {
+	for i := range b.Records {
+		rec := &b.Records[i]
 		if err := rec.check(); err != nil {
 			return err
 		}

@@ -1,6 +1,9 @@
 package entry
 
-import "fmt"
+import (
+	"encoding/binary"
+	"fmt"
+)
 
 // MaxTickets is how many tickets one instance can issue. Tickets count from 0.
 const MaxTickets = 1<<48 - 1
@@ -64,11 +67,24 @@ func (w *writer) record(rec Record) {
 	w.hash(rec.Commitment)
 }
 
+const recordSize = 40
+
 func (r *reader) record() Record {
-	return Record{Ticket: r.uint48(), Kind: Kind(r.uint8()), Outcome: Outcome(r.uint8()), Commitment: r.hash()}
+	var one [1]Record
+	r.records(one[:])
+	return one[0]
 }
 
-func (rec Record) check() error {
+// records takes their bytes in one step, since an audit reads millions a second.
+func (r *reader) records(into []Record) {
+	data := r.bytes(len(into) * recordSize)
+	for i := range len(data) / recordSize {
+		b := (*[recordSize]byte)(data[i*recordSize:])
+		into[i] = Record{Ticket: binary.BigEndian.Uint64(b[:]) >> 16, Kind: Kind(b[6]), Outcome: Outcome(b[7]), Commitment: Hash(b[8:])}
+	}
+}
+
+func (rec *Record) check() error {
 	if rec.Ticket >= MaxTickets || !kindNames.has(uint8(rec.Kind)) || !outcomeNames.has(uint8(rec.Outcome)) {
 		return fmt.Errorf("no record has ticket %d, kind %v and outcome %v", rec.Ticket, rec.Kind, rec.Outcome)
 	}
