@@ -1,10 +1,12 @@
 package ingest
 
 import (
-	"bytes"
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/transparency-dev/merkle/rfc6962"
 
 	"github.com/rollcall-log/rollcall/entry"
 )
@@ -14,11 +16,10 @@ type flight struct {
 	// add hands the entry to the log, the first time that it is called.
 	add func() (wait func() error)
 	// landed is closed once the index has the entry, at index.
-	landed chan struct{}
-	index  uint64
-	// leaf has had its signatures verified. It is dropped on landing, and guarded by the mutex of flights.
-	leaf  []byte
-	share *share
+	landed   chan struct{}
+	index    uint64
+	leafHash entry.Hash
+	share    *share
 }
 
 // landedAt returns the flight of an entry that is already in the index.
@@ -42,8 +43,10 @@ func (f *flight) awaitIndex(ctx context.Context) (uint64, error) {
 // flights has the admitted entries that the index lacks. One leaves only after the index has it, so an entry
 // that is looked for here first and there second is never missed.
 type flights struct {
-	mu                  sync.Mutex
-	byID                map[entry.Hash]*flight
+	mu   sync.Mutex
+	byID map[entry.Hash]*flight
+	// byLeafHash has leaves whose signatures have been verified.
+	byLeafHash          map[entry.Hash][]byte
 	services, verifiers *pool
 }
 
@@ -53,12 +56,14 @@ func (fs *flights) get(id entry.Hash) *flight {
 	return fs.byID[id]
 }
 
-// carries reports whether these very bytes were admitted.
-func (fs *flights) carries(e *entry.Entry) bool {
+// leaves returns the admitted bytes that have each of these hashes in the tree, or nil where there are none.
+func (fs *flights) leaves(hashes []byte) (leaves [][]byte) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	f := fs.byID[e.ID]
-	return f != nil && bytes.Equal(f.leaf, e.Leaf)
+	for hash := range slices.Chunk(hashes, len(entry.Hash{})) {
+		leaves = append(leaves, fs.byLeafHash[entry.Hash(hash)])
+	}
+	return leaves
 }
 
 func (fs *flights) land(indexes map[entry.Hash]uint64) {
@@ -67,8 +72,9 @@ func (fs *flights) land(indexes map[entry.Hash]uint64) {
 	for id, index := range indexes {
 		if f := fs.byID[id]; f != nil {
 			delete(fs.byID, id)
-			f.share.release(len(f.leaf))
-			f.index, f.leaf = index, nil
+			f.share.release(len(fs.byLeafHash[f.leafHash]))
+			delete(fs.byLeafHash, f.leafHash)
+			f.index = index
 			close(f.landed)
 		}
 	}
@@ -77,7 +83,7 @@ func (fs *flights) land(indexes map[entry.Hash]uint64) {
 // board returns the flight of an entry that is under way or logged. Failing that it starts one, unless from is nil.
 // Looking and starting are one step, so that of two who send an entry at once only one adds it.
 func (s *Service) board(e *entry.Entry, from *submitter) (*flight, error) {
-	fs := &s.flights
+	fs, leafHash := &s.flights, entry.Hash(rfc6962.DefaultHasher.HashLeaf(e.Leaf))
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	if f := fs.byID[e.ID]; f != nil {
@@ -97,12 +103,12 @@ func (s *Service) board(e *entry.Entry, from *submitter) (*flight, error) {
 		room = fs.verifiers
 	}
 	leaf := e.Leaf
-	f := &flight{leaf: leaf, landed: make(chan struct{})}
+	f := &flight{leafHash: leafHash, landed: make(chan struct{})}
 	if f.share, err = room.take(from.id, len(leaf), time.Now()); err != nil {
 		return nil, err
 	}
 	// The add outlives the stream that brought the entry, since others may be waiting for it.
 	f.add = sync.OnceValue(func() func() error { return s.cfg.Log.Add(s.ctx, leaf) })
-	fs.byID[e.ID] = f
+	fs.byID[e.ID], fs.byLeafHash[leafHash] = f, leaf
 	return f, nil
 }

@@ -84,14 +84,14 @@ func (s *Service) resume(tree *log.Tree) (cursor, error) {
 
 // indexBundle moves the cursor to the end of the bundle that it is in.
 func (s *Service) indexBundle(tree *log.Tree, from cursor) (cursor, error) {
-	leaves, err := tree.Bundle(s.ctx, from.Head.Size/layout.EntryBundleWidth)
+	entries, err := s.authentic(tree, from.Head.Size)
 	if err != nil {
 		return from, err
 	}
 	u := &update{index: s.index, values: map[string][]byte{}, cursor: from}
 	landed := map[entry.Hash]uint64{}
-	for _, leaf := range leaves[from.Head.Size%layout.EntryBundleWidth:] {
-		if e := s.authentic(leaf); e != nil {
+	for _, e := range entries {
+		if e != nil {
 			if landed[e.ID], err = u.add(e); err != nil {
 				return from, err
 			}
@@ -109,17 +109,31 @@ func (s *Service) indexBundle(tree *log.Tree, from cursor) (cursor, error) {
 	return u.cursor, nil
 }
 
-// authentic returns nil unless the leaf is a well-signed entry. Whoever runs the log can append anything, and a
-// forged copy must not take the place of the entry whose identity it has.
-func (s *Service) authentic(leaf []byte) *entry.Entry {
-	e, err := entry.ParseUnverified(s.origin, leaf)
-	if err == nil && !s.flights.carries(e) {
-		e, err = entry.Parse(s.origin, leaf)
-	}
+// authentic returns the entries from an index to the end of its bundle, with nil for a leaf that is not a well-signed
+// one. Whoever runs the log can append anything, and a forged copy must not take the place of the entry whose identity
+// it has. The bundle is read only for leaves that this service has not just admitted.
+func (s *Service) authentic(tree *log.Tree, from uint64) ([]*entry.Entry, error) {
+	n, skipped := from/layout.EntryBundleWidth, int(from%layout.EntryBundleWidth)
+	hashes, err := tree.Tile(s.ctx, 0, n)
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	return e
+	var entries []*entry.Entry
+	var stored [][]byte
+	for i, leaf := range s.flights.leaves(hashes)[skipped:] {
+		parse := entry.ParseUnverified
+		if leaf == nil {
+			if stored == nil {
+				if stored, err = tree.Bundle(s.ctx, n); err != nil {
+					return nil, err
+				}
+			}
+			leaf, parse = stored[skipped+i], entry.Parse
+		}
+		e, _ := parse(s.origin, leaf) // It is nil after an error.
+		entries = append(entries, e)
+	}
+	return entries, nil
 }
 
 // An update is changes to the index that are not yet written. It sees its own.

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/kv"
 )
@@ -92,6 +94,8 @@ func (get getter) locate(id entry.Hash) (*location, error) {
 // An index is a store that may be closed while streams still use it.
 type index struct {
 	dir string
+	// parents has entries that others refer to. Each batch asks for its enrolment, and a location never changes.
+	parents *lru.Cache[entry.Hash, *location]
 
 	mu    sync.RWMutex
 	store *kv.Store // nil once closed
@@ -103,7 +107,8 @@ func openIndex(parent string) (*index, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; if it is damaged, delete it, and it will be rebuilt from the log", err)
 	}
-	return &index{dir: dir, store: store}, nil
+	parents, _ := lru.New[entry.Hash, *location](cachedInstances) // It fails only for a size below 1.
+	return &index{dir: dir, store: store, parents: parents}, nil
 }
 
 func (x *index) use(f func(*kv.Store) error) error {
@@ -123,7 +128,16 @@ func (x *index) get(key string) (value []byte, err error) {
 	return value, err
 }
 
-func (x *index) locate(id entry.Hash) (*location, error) { return getter(x.get).locate(id) }
+func (x *index) locate(id entry.Hash) (*location, error) {
+	if l, cached := x.parents.Get(id); cached {
+		return l, nil
+	}
+	l, err := getter(x.get).locate(id)
+	if err == nil && l != nil && l.Role != 0 {
+		x.parents.Add(id, l)
+	}
+	return l, err
+}
 
 func (x *index) write(values map[string][]byte) error {
 	return x.use(func(store *kv.Store) error { return store.Write(values) })
@@ -137,6 +151,7 @@ func (x *index) clear() error {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.parents.Purge()
 	var err error
 	x.store, err = kv.Open(x.dir)
 	return err

@@ -91,7 +91,7 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	s := &Service{
 		cfg: cfg, origin: origin, health: health.NewServer(), ready: make(chan struct{}),
-		flights: flights{byID: map[entry.Hash]*flight{},
+		flights: flights{byID: map[entry.Hash]*flight{}, byLeafHash: map[entry.Hash][]byte{},
 			services: newPool(servicesBacklog, cfg.ServiceRate), verifiers: newPool(verifiersBacklog, cfg.VerifierRate)},
 		parsing: quota.New(runtime.GOMAXPROCS(0)), lookups: make(chan struct{}, maxLookups), followerDone: make(chan struct{}),
 	}

@@ -124,7 +124,7 @@ func TestEntriesAreAcceptedWhileTheWitnessIsDown(t *testing.T) {
 	fs := &w.service.flights
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	if fs.services.used != 0 || len(fs.byID) != 0 {
+	if fs.services.used != 0 || len(fs.byID)+len(fs.byLeafHash) != 0 {
 		t.Errorf("%d entries and %d bytes are still counted", len(fs.byID), fs.services.used)
 	}
 }

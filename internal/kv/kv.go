@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -38,8 +39,11 @@ func open(dir string, disk vfs.FS) (*Store, error) {
 		close(s.full)
 		select {}
 	})
+	options := &pebble.Options{FS: disk, Logger: logger{}}
+	// Most keys that are asked for are absent. The other levels inherit this.
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	if err := s.unlessFull(func() (err error) {
-		if s.db, err = pebble.Open(dir, &pebble.Options{FS: disk, Logger: logger{}}); err != nil {
+		if s.db, err = pebble.Open(dir, options); err != nil {
 			return fmt.Errorf("open the index in %s (is another process using it?): %w", dir, err)
 		}
 		return nil
