@@ -182,7 +182,7 @@ func TestHangUp(t *testing.T) {
 	// If the tests themselves run under nohup, a child inherits that unless the signal is caught here.
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, syscall.SIGHUP)
-	defer signal.Stop(caught)
+	t.Cleanup(func() { signal.Stop(caught) })
 	for name, prelude := range map[string]string{"drains": "", "is ignored as under nohup": "trap '' HUP; "} {
 		t.Run(name, func(t *testing.T) {
 			s := newSystem(t)
