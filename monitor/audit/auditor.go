@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/approval"
@@ -188,11 +189,12 @@ type parsedLeaf struct {
 // parseAll checks signatures on every core, since they are most of an audit's work.
 func parseAll(origin string, leaves [][]byte) []parsedLeaf {
 	parsed := make([]parsedLeaf, len(leaves))
-	workers := min(runtime.GOMAXPROCS(0), len(leaves))
+	// Fixed shares would leave a core idle whenever the caller's reading holds up another.
+	var taken atomic.Int64
 	var wg sync.WaitGroup
-	for w := range workers {
+	for range min(runtime.GOMAXPROCS(0), len(leaves)) {
 		wg.Go(func() {
-			for i := w; i < len(leaves); i += workers {
+			for i := taken.Add(1) - 1; i < int64(len(leaves)); i = taken.Add(1) - 1 {
 				parsed[i].entry, parsed[i].err = entry.Parse(origin, leaves[i])
 			}
 		})
