@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 
 	seccomp "github.com/elastic/go-seccomp-bpf"
@@ -123,29 +124,36 @@ func addSocketPolicy(policy map[string][]clause) {
 }
 
 // assemble uses the library's assembler and not its Policy, which cannot notify by default, and which after a failed
-// condition goes on to compare an argument with the numbers of calls. Here each call's block ends in a verdict.
+// condition goes on to compare an argument with the numbers of calls. Here each block ends in a verdict.
 func assemble(policy map[string][]clause) ([]bpf.Instruction, error) {
 	native, err := arch.GetInfo("")
 	if err != nil {
 		return nil, err
 	}
 	p := seccomp.NewProgram()
-	for _, name := range slices.Sorted(maps.Keys(policy)) {
-		number, exists := native.SyscallNames[name]
-		if !exists {
+	byNumber := map[int][]clause{0: nil}
+	for name, clauses := range policy {
+		if number, exists := native.SyscallNames[name]; exists {
+			byNumber[number] = clauses
+		}
+	}
+	last := slices.Max(slices.Collect(maps.Keys(byNumber)))
+	for number := range last + 1 {
+		clauses := byNumber[number]
+		// Neighbours with one verdict share a block, since the kernel takes longer to install a longer filter.
+		if number < last && sameVerdict(clauses, byNumber[number+1]) {
 			continue
 		}
-		block, nextCall := p.NewLabel(), p.NewLabel()
-		p.JmpIf(bpf.JumpEqual, uint32(number), block, nextCall)
+		block, higher := p.NewLabel(), p.NewLabel()
+		p.JmpIf(bpf.JumpGreaterThan, uint32(number), higher, block)
 		p.SetLabel(block)
-		clauses := policy[name]
 		for _, c := range clauses {
 			c.assemble(&p)
 		}
-		if len(clauses[len(clauses)-1].conditions) > 0 {
+		if len(clauses) == 0 || len(clauses[len(clauses)-1].conditions) > 0 {
 			p.Ret(forbid)
 		}
-		p.SetLabel(nextCall)
+		p.SetLabel(higher)
 	}
 	p.Ret(forbid)
 	body, err := p.Assemble()
@@ -156,6 +164,10 @@ func assemble(policy map[string][]clause) ([]bpf.Instruction, error) {
 		bpf.RetConstant{Val: uint32(forbid)},
 		bpf.LoadAbsolute{Off: numberOffset, Size: 4},
 	}, body...), err
+}
+
+func sameVerdict(a, b []clause) bool {
+	return slices.EqualFunc(a, b, func(a, b clause) bool { return a.action == b.action && len(a.conditions)+len(b.conditions) == 0 })
 }
 
 func (c clause) assemble(p *seccomp.Program) {
@@ -181,6 +193,9 @@ func (c clause) assemble(p *seccomp.Program) {
 	p.SetLabel(nextClause)
 }
 
+// basicFilter is that of a tool that is granted no further calls.
+var basicFilter = sync.OnceValues(func() ([]unix.SockFilter, error) { return compileFilter(nil) })
+
 func compileFilter(granted []string) ([]unix.SockFilter, error) {
 	program, err := assemble(policyFor(granted))
 	if err != nil {
@@ -196,7 +211,10 @@ func compileFilter(granted []string) ([]unix.SockFilter, error) {
 
 // filterThread installs the filter on the calling thread, and returns the descriptor that hears of forbidden calls.
 func filterThread(granted []string) (listener int, err error) {
-	filter, err := compileFilter(granted)
+	filter, err := basicFilter()
+	if slices.ContainsFunc(granted, func(name string) bool { return !slices.Contains(basicSyscalls, name) }) {
+		filter, err = compileFilter(granted)
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -40,7 +40,7 @@ func runLauncher() {
 func rehearse() {
 	places, _ := openCommand(Command{})
 	places.close()
-	_, _ = compileFilter(nil)
+	_, _ = basicFilter()
 	runtime.GC() // The tool's turn then reuses this memory.
 }
 
