@@ -48,6 +48,8 @@ seed := 0
 soak:
 	go test -tags services -run '^TestServiceSoak$$' -count 1 -v -timeout 0 ./internal/soak -kills $(kills) -seed $(seed)
 
+# The linter's cache holds absolute paths, so one that checkouts share reports on files of another, which may be gone.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint: linters plugins
 	$(with_tools) golangci-lint run --allow-parallel-runners --build-tags services ./...
 	$(with_tools) buf lint proto
