@@ -23,6 +23,8 @@ const (
 	formatPrefix = "rollcall-anchor/"
 	format       = formatPrefix + "1"
 	maxPath      = 63
+	// maxRekorCheckpoint bounds the work of a check, since Rekor's code verifies a signature as often as it is repeated.
+	maxRekorCheckpoint = 16 << 10
 	// maxInteger is the largest that Rekor's canonical JSON keeps apart from its neighbours.
 	maxInteger = 1<<53 - 1
 	// lastTime ends the year 9999.
@@ -116,6 +118,8 @@ func (a *Anchor) check() error {
 		return errors.New(`an anchor needs a "checkpoint", and Rekor's "entry", "signature" and "checkpoint"`)
 	case len(r.Path) > maxPath:
 		return fmt.Errorf(`the anchor's "path" is over the limit of %d hashes`, maxPath)
+	case len(r.Checkpoint) > maxRekorCheckpoint:
+		return fmt.Errorf(`the anchor's "checkpoint" of Rekor is over the limit of %d bytes`, maxRekorCheckpoint)
 	case r.TreeIndex < 0 || r.TreeIndex > r.Index || r.Index > maxInteger:
 		return fmt.Errorf(`the anchor's "tree_index" must be from 0 to its "index", and that at most %d`, int64(maxInteger))
 	case r.Time <= 0 || r.Time > lastTime:

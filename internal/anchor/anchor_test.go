@@ -147,10 +147,61 @@ func TestParseKeys(t *testing.T) {
 	}
 }
 
-// A real rekor-server made the saved anchor, for a log of the test kit's.
+// saved returns an anchor that a real rekor-server made, for a log of the test kit's.
+func saved() (*Anchor, Keys) {
+	return testkit.Must(Load("testdata/" + FileName(1))), testkit.Must(LoadKeys("testdata/rekor.pem"))
+}
+
 func TestASavedAnchorStillVerifies(t *testing.T) {
-	a := testkit.Must(Load("testdata/" + FileName(1)))
-	if _, err := a.Verify(testkit.NewLog(3).Trust(), testkit.Must(LoadKeys("testdata/rekor.pem"))); err != nil {
+	a, keys := saved()
+	if _, err := a.Verify(testkit.NewLog(3).Trust(), keys); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestLimitsWithinAnAnchor(t *testing.T) {
+	for over := range 2 {
+		for says, fill := range map[string]func(*Record){
+			"limit of 63 hashes":   func(r *Record) { r.Path = make([]entry.Hash, 63+over) },
+			"limit of 16384 bytes": func(r *Record) { r.Checkpoint = strings.Repeat("a", 16<<10+over) },
+		} {
+			a, _ := saved()
+			fill(&a.Rekor)
+			if _, err := Parse(testkit.Must(a.Marshal())); over == 1 {
+				wantError(t, err, says)
+			} else if err != nil {
+				t.Error(err)
+			}
+		}
+	}
+}
+
+// wantSameClaim compares all that an anchor shows. The rest has several forms that verify.
+func wantSameClaim(t *testing.T, got, want *Anchor) {
+	t.Helper()
+	g, w := got.Rekor, want.Rekor
+	if got.Checkpoint != want.Checkpoint || g.Index != w.Index || g.Time != w.Time || g.TreeIndex != w.TreeIndex || !slices.Equal(g.Entry, w.Entry) {
+		t.Fatalf("a forgery verifies: %+v", got)
+	}
+}
+
+func FuzzAnchor(f *testing.F) {
+	genuine, keys := saved()
+	text := string(testkit.Must(genuine.Marshal()))
+	f.Add([]byte(text))
+	f.Add([]byte("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n")))
+	f.Add([]byte(`{"format":"rollcall-anchor/1","checkpoint":"a","rekor":{"time":1,"entry":"AA==","signature":"AA==","checkpoint":"a"}}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		a, err := Parse(data)
+		if err != nil {
+			return
+		}
+		written := testkit.Must(a.Marshal())
+		if again := testkit.Must(testkit.Must(Parse(written)).Marshal()); !slices.Equal(again, written) {
+			t.Fatalf("%s comes back as %s", written, again)
+		}
+		if a.recorded(keys) == nil {
+			wantSameClaim(t, a, genuine)
+		}
+	})
 }

@@ -47,13 +47,17 @@ func NewRekor(address string, keys Keys, signer ed25519.PrivateKey) (*Rekor, err
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return nil, errors.New("the URL of Rekor must be like https://rekor.example, with no password or query")
 	}
-	// Rekor's ready-made client follows redirects, reads replies of any size, and retries by itself.
+	return &Rekor{entriesAt(u, &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}), keys, signer}, nil
+}
+
+// entriesAt stands in for Rekor's ready-made client, which follows redirects, reads replies of any size, and retries.
+func entriesAt(u *url.URL, network http.RoundTripper) entries.ClientService {
 	transport := openapi.NewWithClient(u.Host, u.Path, []string{u.Scheme}, &http.Client{
-		Transport:     boundedTransport{&http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}},
+		Transport:     boundedTransport{network},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return errRedirect },
 	})
 	transport.Debug = false // It follows the variable DEBUG otherwise.
-	return &Rekor{client.New(transport, nil).Entries, keys, signer}, nil
+	return client.New(transport, nil).Entries
 }
 
 var errRedirect = errors.New("it redirects to this address; give Rekor's own URL")

@@ -58,7 +58,7 @@ func (j Job) readState(ctx context.Context) (s state, err error) {
 	if s.target, err = j.openStored(logstate.Mirror, signed); err != nil {
 		return s, err
 	}
-	if s.done, err = strconv.ParseUint(string(count), 10, 64); err != nil || s.done > s.target.Size {
+	if s.done, err = strconv.ParseUint(string(count), 10, 64); err != nil || s.done > s.target.Size || string(count) != strconv.FormatUint(s.done, 10) {
 		return s, fmt.Errorf("the destination's file %s is damaged; restore it, or copy into an empty destination", logstate.Mirror)
 	}
 	return s, nil
