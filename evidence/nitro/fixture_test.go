@@ -75,17 +75,18 @@ func (f *forge) build() (document []byte, rootFingerprint string) {
 		parent := max(i-1, 0)
 		chain = append(chain, testkit.Must(x509.CreateCertificate(rand.Reader, template, f.templates[parent], f.keys[i].Public(), f.keys[parent])))
 	}
+	signer := len(chain) - 1
 	fields := map[string]any{
 		"module_id": "i-test-enc1", "digest": "SHA384", "timestamp": issued.UnixMilli() + 1234,
 		"pcrs":        map[int][]byte{0: pcr(1), 1: pcr(2), 2: pcr(3), 8: pcr(0)},
-		"certificate": chain[3], "cabundle": f.editBundle(slices.Clone(chain[:3])),
+		"certificate": chain[signer], "cabundle": f.editBundle(slices.Clone(chain[:signer])),
 		"user_data": []byte("data"), "nonce": []byte("nonce"), "public_key": nil,
 	}
 	maps.Copy(fields, f.fields)
 	maps.DeleteFunc(fields, func(_ string, v any) bool { return v == absent })
 	protected, payload := encode(f.protected), f.editPayload(encode(fields))
 	digest := sha512.Sum384(encode([]any{"Signature1", protected, []byte{}, payload}))
-	r, s, err := ecdsa.Sign(rand.Reader, f.keys[3], digest[:])
+	r, s, err := ecdsa.Sign(rand.Reader, f.keys[signer], digest[:])
 	if err != nil {
 		panic(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/elliptic"
 	"crypto/x509"
+	"fmt"
 	"reflect"
 	"slices"
 	"testing"
@@ -48,6 +49,23 @@ func TestUnsignedBytesChangeNoClaim(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
+}
+
+func TestLongestBundle(t *testing.T) {
+	withBundle := func(n int) error {
+		f := newForge()
+		for i := len(f.templates); i <= n; i++ {
+			further := *f.templates[1]
+			further.Subject.CommonName = fmt.Sprint("zone ", i)
+			f.templates, f.keys = slices.Insert(f.templates, 1, &further), slices.Insert(f.keys, 1, fixedKey(elliptic.P384(), byte(i+1)))
+		}
+		_, err := verify(f.build())
+		return err
+	}
+	if err := withBundle(8); err != nil {
+		t.Error(err)
+	}
+	expectError(t, withBundle(9), "9 certificates")
 }
 
 func TestSignedVariants(t *testing.T) {
@@ -102,7 +120,6 @@ func TestSignedVariants(t *testing.T) {
 		{"critical header", func(f *forge) { f.protected[2], f.protected[99] = []int{99}, 1 }, "critical"},
 
 		{"no bundle", set("cabundle", absent), "0 certificates"},
-		{"long bundle", bundle(func(b [][]byte) [][]byte { return slices.Repeat(b, 3) }), "9 certificates"},
 		{"root last", bundle(func(b [][]byte) [][]byte { slices.Reverse(b); return b }), "not the AWS Nitro root"},
 		{"swapped intermediates", bundle(func(b [][]byte) [][]byte { return [][]byte{b[0], b[2], b[1]} }), "out of order"},
 		{"spare certificate", bundle(func(b [][]byte) [][]byte { return append(b, b[1]) }), "not on the path"},

@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/evidence/internal/certs"
 	"github.com/rollcall-log/rollcall/evidence/internal/period"
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 )
 
 // amdRoots holds the SHA-256 of each DER root certificate (ARK).
@@ -43,7 +44,8 @@ var amdAuthorities = sync.OnceValues(func() ([]authority, error) {
 		trust.AskArkGenoaVcekBytes, trust.AskArkGenoaVlekBytes,
 		trust.AskArkTurinVcekBytes, trust.AskArkTurinVlekBytes,
 	} {
-		chain, err := x509.ParseCertificates(bytes.Join(derOrPEM(file), nil))
+		values, _ := unwrap.File(file)
+		chain, err := x509.ParseCertificates(bytes.Join(values, nil))
 		if err != nil || len(chain) != 2 {
 			return nil, errAltered
 		}

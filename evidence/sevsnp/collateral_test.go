@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rollcall-log/rollcall/evidence/claims"
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -127,12 +129,31 @@ func TestOnlyNewerIntermediatesJoinTheBuiltInOnes(t *testing.T) {
 
 func TestCollateralLimits(t *testing.T) {
 	m := genoaMachine()
-	var many bytes.Buffer
-	for i := range maxItems + 1 {
-		many.Write(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: fmt.Append(nil, i)}))
+	// The machine's own are its certificate, the two of its chain, and a list.
+	withItems := func(n int) claims.Options {
+		var many []byte
+		for i := range n - 4 {
+			many = append(many, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: fmt.Append(nil, i)})...)
+		}
+		return trusting(m, append(m.Collateral(), many, many)...)
 	}
-	mustVerify(t, attest(m), trusting(m, slices.Concat(m.Collateral(), make([][]byte, maxFiles-4), [][]byte{make([]byte, maxFileSize)})...))
-	mustFail(t, attest(m), trusting(m, make([][]byte, maxFiles+1)...), "257 collateral files")
-	mustFail(t, attest(m), trusting(m, make([]byte, maxFileSize+1)), "limit of 1048576 bytes")
-	mustFail(t, attest(m), trusting(m, many.Bytes()), "limit of 2048 certificates")
+	mustVerify(t, attest(m), trusting(m, slices.Concat(m.Collateral(), make([][]byte, unwrap.MaxFiles-4), [][]byte{make([]byte, unwrap.MaxFileSize)})...))
+	mustFail(t, attest(m), trusting(m, make([][]byte, unwrap.MaxFiles+1)...), "257 collateral files")
+	mustFail(t, attest(m), trusting(m, make([]byte, unwrap.MaxFileSize+1)), "limit of 1048576 bytes")
+	mustVerify(t, attest(m), withItems(2048))
+	mustFail(t, attest(m), withItems(2049), "limit of 2048 certificates")
+}
+
+func TestTableLimit(t *testing.T) {
+	m := genoaMachine()
+	leaf := m.Collateral()[0]
+	// Each entry of the index names the one certificate that follows it.
+	withEntries := func(n int) []byte {
+		const entrySize = 24
+		e := binary.LittleEndian.AppendUint32(bytes.Repeat([]byte{1}, 16), uint32((n+1)*entrySize))
+		e = binary.LittleEndian.AppendUint32(e, uint32(len(leaf)))
+		return slices.Concat(attest(m)[:reportSize], bytes.Repeat(e, n), make([]byte, entrySize), leaf)
+	}
+	mustVerify(t, withEntries(16), trusting(m, m.Collateral()[1]))
+	mustFail(t, withEntries(17), trusting(m, m.Collateral()[1]), "17 entries")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/evidence/claims"
 	"github.com/rollcall-log/rollcall/evidence/internal/period"
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/testkit/snptest"
 )
@@ -134,7 +135,8 @@ func TestSamplesFailWithAFlippedBit(t *testing.T) {
 			data[i] ^= 1 << random.IntN(8)
 			return data
 		}
-		leaf := unwrap(s.leaf)[0]
+		values, _ := unwrap.File(s.leaf)
+		leaf := values[0]
 		for i := range s.report {
 			if _, err := Verify(flip(s.report, i), s.options(leaf)); err == nil {
 				t.Errorf("passes with byte %#x of the report changed", i)

@@ -147,10 +147,6 @@ func TestMalformed(t *testing.T) {
 		copy(document[offset:], value)
 		return document
 	}
-	crowded := slices.Clone(good[:reportSize])
-	for range maxTableEntries + 1 {
-		crowded = append(append(crowded, make([]byte, 16)...), 0, 2, 0, 0, 1, 0, 0, 0)
-	}
 	for _, test := range []struct {
 		document []byte
 		want     string
@@ -165,7 +161,6 @@ func TestMalformed(t *testing.T) {
 		{with(reportSize+16, 0, 0, 0, 0), "index is cut short or damaged"},
 		{with(reportSize, make([]byte, 24)...), "index is empty"},
 		{append(good[:reportSize:reportSize], '\n'), "not a certificate table"},
-		{append(crowded, make([]byte, 1024)...), "17 entries"},
 		{slices.Concat(good, make([]byte, maxSize)), "over the limit"},
 	} {
 		mustFail(t, test.document, trusting(m), test.want)

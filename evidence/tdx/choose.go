@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-tdx-guest/pcs"
+
 	"github.com/rollcall-log/rollcall/evidence/internal/period"
 )
 

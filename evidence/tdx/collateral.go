@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/go-tdx-guest/pcs"
+
 	"github.com/rollcall-log/rollcall/evidence/internal/certs"
 	"github.com/rollcall-log/rollcall/evidence/internal/period"
 )

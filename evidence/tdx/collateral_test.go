@@ -164,6 +164,7 @@ func TestFilesAsSaved(t *testing.T) {
 	root, _ := pem.Decode(rest)
 	for name, files := range map[string][][]byte{
 		"one PEM file": {text[0], text[1], slices.Concat(text[chainFile:]...)},
+		"joined PEM":   {text[0], text[1], slices.Concat(bytes.TrimSpace(text[pckCRLFile]), bytes.TrimSpace(text[rootCRLFile]), text[chainFile])},
 		"DER":          withChain(slices.Concat(root.Bytes, signer.Bytes, []byte("\n"))),
 		"header":       withChain([]byte("TCB-Info-Issuer-Chain: " + url.PathEscape(string(text[chainFile])) + "\r\n")),
 		"bundle":       {bundle(m)},
@@ -213,6 +214,14 @@ func TestCollateralLimits(t *testing.T) {
 		_, err := tdx.Verify(quote, options)
 		failsWith(t, err, "over the limit")
 	}
+}
+
+func TestOnlyTheFirstItemsOfAFileAreRead(t *testing.T) {
+	m := tdxtest.New(nil, now)
+	others, rootCRL := m.Collateral()[:rootCRLFile], m.Collateral()[rootCRLFile]
+	asItem := func(n int) [][]byte { return [][]byte{append(bytes.Repeat(others[pckCRLFile], n-1), rootCRL...)} }
+	problems(t, judgeWith(t, m, now, now, others, asItem(32)))
+	problems(t, judgeWith(t, m, now, now, others, asItem(33)), "root CA is missing")
 }
 
 // No file makes good collateral fail, or stands in for a TCB info that rates the machine as it is not.

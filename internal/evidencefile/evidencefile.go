@@ -6,9 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,13 +16,11 @@ import (
 	"github.com/rollcall-log/rollcall/evidence/claims"
 	"github.com/rollcall-log/rollcall/evidence/nvidia"
 	"github.com/rollcall-log/rollcall/internal/clawguard"
-	"github.com/rollcall-log/rollcall/internal/collateral/folder"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 )
 
 const (
-	maxSize            = 4 << 20
-	maxCollateralFiles = 256
+	maxSize = 4 << 20
 	// telltale is how many characters of encoded evidence tell its format.
 	telltale = 96
 )
@@ -145,67 +141,4 @@ func parse(data []byte) (documents []Document, err error) {
 // brokenJSON reports whether text has one of these members of an object, and yet is not JSON.
 func brokenJSON(text []byte, members ...string) bool {
 	return slices.ContainsFunc(members, func(name string) bool { return bytes.Contains(text, []byte(`"`+name+`"`)) }) && !jsontext.Value(text).IsValid()
-}
-
-// Useless says why a file that was named as collateral cannot serve as such, if that is plain to see. Verification
-// skips it in silence. A folder gets nil, and so does a pipe, which can be read only once.
-func Useless(path string) error {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return err
-	}
-	saved, err := userfile.Read(path, folder.MaxFileSize)
-	if err != nil {
-		return err
-	}
-	if len(bytes.TrimSpace(saved)) == 0 {
-		return errEmpty
-	}
-	if _, err := decode(saved); err == nil {
-		return errors.New("it is evidence too, and was NOT judged; give one file of evidence at a time")
-	}
-	if text, err := userfile.Text(saved); err == nil && brokenJSON(text, "tcbInfo", "enclaveIdentity", "tcb_info") {
-		return errBrokenJSON
-	}
-	return nil
-}
-
-// Collateral reads files, and the files in folders at any depth. In a folder it skips hidden and oversized ones.
-func Collateral(paths ...string) (files [][]byte, err error) {
-	add := func(path string) error {
-		if len(files) == maxCollateralFiles {
-			return fmt.Errorf("there are over %d files of collateral; name only those for this evidence", maxCollateralFiles)
-		}
-		data, err := userfile.Read(path, folder.MaxFileSize)
-		files = append(files, data)
-		return err
-	}
-	for _, root := range paths {
-		info, err := os.Stat(root)
-		if err == nil && !info.IsDir() {
-			err = add(root)
-		} else if err == nil {
-			err = walk(root, add)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return files, nil
-}
-
-func walk(root string, add func(path string) error) error {
-	return fs.WalkDir(os.DirFS(root), ".", func(name string, d fs.DirEntry, err error) error {
-		hidden := name != "." && err == nil && strings.HasPrefix(d.Name(), ".")
-		switch {
-		case err != nil:
-			return fmt.Errorf("in %s: %w", root, err)
-		case hidden && d.IsDir():
-			return fs.SkipDir
-		}
-		path := filepath.Join(root, name)
-		if info, err := os.Stat(path); err == nil && !hidden && info.Mode().IsRegular() && info.Size() <= folder.MaxFileSize {
-			return add(path)
-		}
-		return nil
-	})
 }

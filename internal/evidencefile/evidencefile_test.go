@@ -15,7 +15,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/rollcall-log/rollcall/entry"
-	"github.com/rollcall-log/rollcall/internal/collateral/folder"
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/testkit/machines"
 	"github.com/rollcall-log/rollcall/internal/testkit/nvidiatest"
@@ -98,7 +98,7 @@ func TestFindAndCollateral(t *testing.T) {
 	for _, name := range []string{"a", "sub/deep/b", "sub/.hidden", "sub/.git/c"} {
 		write(name, []byte(name))
 	}
-	write("sub/huge", make([]byte, folder.MaxFileSize+1))
+	write("sub/huge", make([]byte, unwrap.MaxFileSize+1))
 	evidence := testkit.Must(testkit.TEE.Attest(entry.Hash{}))
 	write("evidence", evidence)
 	write("short", evidence[:50])

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/google/go-sev-guest/kds"
+
 	"github.com/rollcall-log/rollcall/internal/collateral/web"
 )
 
@@ -23,9 +23,9 @@ const DefaultURL = "https://kdsintf.amd.com"
 // The files are checked to fit each other and the report, so that a faulty answer is never stored. Whether the
 // root is AMD's is for verification to say.
 func Fetch(ctx context.Context, client *http.Client, baseURL string, document []byte) (map[string][]byte, error) {
-	base, err := url.Parse(baseURL)
-	if err != nil || (base.Scheme != "https" && base.Scheme != "http") || base.Host == "" {
-		return nil, fmt.Errorf("the address of AMD's key distribution service must be a URL such as %s", DefaultURL)
+	base, err := web.Base(baseURL, "AMD", DefaultURL)
+	if err != nil {
+		return nil, err
 	}
 	r, err := readReport(document)
 	if err != nil {
@@ -64,7 +64,7 @@ func Fetch(ctx context.Context, client *http.Client, baseURL string, document []
 func (s service) vcek(ctx context.Context, r *report) (*x509.Certificate, string, error) {
 	var reasons []string
 	for _, product := range r.products {
-		der, err := s.get(ctx, "vcek/v1/"+product+"/"+r.chip, r.levels(product))
+		der, err := s.get(ctx, "vcek/v1/"+product+"/"+r.chip+"?"+r.levels(product).Encode())
 		if errors.Is(err, web.ErrUnknown) {
 			reasons = append(reasons, fmt.Sprintf("%s: %v", product, err))
 			continue
@@ -85,7 +85,7 @@ func (s service) vcek(ctx context.Context, r *report) (*x509.Certificate, string
 }
 
 func (s service) chain(ctx context.Context, folder string, leaf *x509.Certificate) (file []byte, root *x509.Certificate, err error) {
-	if file, err = s.get(ctx, folder+"/cert_chain", nil); err != nil {
+	if file, err = s.get(ctx, folder+"/cert_chain"); err != nil {
 		return nil, nil, err
 	}
 	errFormat := errors.New("the answer is not two PEM certificates")
@@ -104,7 +104,7 @@ func (s service) chain(ctx context.Context, folder string, leaf *x509.Certificat
 }
 
 func (s service) revocationList(ctx context.Context, folder string, root *x509.Certificate) ([]byte, error) {
-	der, err := s.get(ctx, folder+"/crl", nil)
+	der, err := s.get(ctx, folder+"/crl")
 	if err != nil {
 		return nil, err
 	}

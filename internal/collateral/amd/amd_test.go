@@ -1,6 +1,7 @@
 package amd
 
 import (
+	"bytes"
 	"context"
 	"encoding/pem"
 	"errors"
@@ -19,7 +20,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/evidence/claims"
 	"github.com/rollcall-log/rollcall/evidence/sevsnp"
-	"github.com/rollcall-log/rollcall/internal/collateral/web"
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/testkit/snptest"
 )
@@ -148,7 +149,7 @@ func TestFaultyAnswers(t *testing.T) {
 		{chip, 500, nil, "status 500"},
 		{chip, 200, []byte("<html>"), "not a DER certificate"},
 		{chip, 200, other[0], "did not sign the report"},
-		{chip, 200, make([]byte, web.MaxSize+1), "over the limit"},
+		{chip, 200, make([]byte, unwrap.MaxFileSize+1), "over the limit"},
 		{"cert_chain", 404, nil, "chain for Milan"},
 		{"cert_chain", 200, nil, "not two PEM certificates"},
 		{"cert_chain", 200, other[1], "does not lead to"},
@@ -164,9 +165,9 @@ func TestFaultyAnswers(t *testing.T) {
 func TestBadInput(t *testing.T) {
 	files, _, err := fetch(t, milan().KDS(), attest(milan())[:1000])
 	wantError(t, files, err, "cut short")
-	for _, address := range []string{"", "127.0.0.1:1", "file:///kds"} {
+	for _, address := range []string{"", "127.0.0.1:1", "file:///kds", "http://me:secret@localhost"} {
 		files, err = Fetch(t.Context(), &http.Client{Transport: inMemory{milan().KDS()}}, address, attest(milan()))
-		wantError(t, files, err, "must be a URL")
+		wantError(t, files, err, "must be an http or https URL")
 	}
 }
 
@@ -251,4 +252,28 @@ func TestGenuineSamples(t *testing.T) {
 			t.Errorf("asked for %s, want %s", asked[0], test.want)
 		}
 	}
+}
+
+// What is read from a report goes into addresses and file names, and its table is read again here.
+func FuzzReport(f *testing.F) {
+	extended := *milan()
+	extended.Extended = true
+	for _, m := range []*snptest.Machine{oldGenoa(), milan(), &extended} {
+		f.Add(attest(m))
+	}
+	plain := regexp.MustCompile(`^(vcek|vlek) ([0-9a-f]{16}|[0-9a-f]{128})? (Milan|Genoa|Turin)$`)
+	f.Fuzz(func(t *testing.T, document []byte) {
+		r, err := readReport(document)
+		if err != nil {
+			return
+		}
+		for _, product := range r.products {
+			if words := r.key + " " + r.chip + " " + product; !plain.MatchString(words) {
+				t.Errorf("would ask for %q", words)
+			}
+		}
+		if leaf, _, err := r.enclosedLeaf(); err == nil && !bytes.Contains(r.table, leaf.Raw) {
+			t.Error("the certificate is not from the table")
+		}
+	})
 }

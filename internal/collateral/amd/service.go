@@ -3,7 +3,6 @@ package amd
 import (
 	"context"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/collateral/web"
@@ -14,12 +13,10 @@ const defaultWait = 10 * time.Second
 
 type service struct {
 	client *http.Client
-	base   *url.URL
+	base   string
 }
 
-func (s service) get(ctx context.Context, path string, query url.Values) ([]byte, error) {
-	u := s.base.JoinPath(path)
-	u.RawQuery = query.Encode()
-	body, _, err := web.Get(ctx, s.client, u.String(), func(int) time.Duration { return defaultWait })
+func (s service) get(ctx context.Context, route string) ([]byte, error) {
+	body, _, err := web.Get(ctx, s.client, s.base+"/"+route, func(int) time.Duration { return defaultWait })
 	return body, err
 }

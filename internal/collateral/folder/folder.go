@@ -17,13 +17,12 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 )
 
 const (
-	// MaxFileSize limits each file.
-	MaxFileSize = 1 << 20
 	// Warning is how long before its expiry a provider is warned of collateral.
 	Warning = 7 * 24 * time.Hour
 
@@ -63,7 +62,7 @@ func Read(dir string) (files [][]byte, expiry time.Time, err error) {
 	}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		data, err := userfile.Read(path, MaxFileSize)
+		data, err := userfile.Read(path, unwrap.MaxFileSize)
 		switch {
 		case err != nil:
 			return nil, time.Time{}, err

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 )
 
 var expiry = time.Date(2026, 2, 1, 0, 0, 0, 0, time.UTC)
@@ -41,7 +43,7 @@ func TestReadGivesOnlyCollateral(t *testing.T) {
 func TestReadRefuses(t *testing.T) {
 	for phrase, file := range map[string][2]string{
 		"private key":          {"tls.pem", "-----BEGIN EC PRIVATE KEY-----"},
-		"over the limit":       {"huge.der", strings.Repeat("x", MaxFileSize+1)},
+		"over the limit":       {"huge.der", strings.Repeat("x", unwrap.MaxFileSize+1)},
 		"does not hold a time": {expiryFile, "soon"},
 	} {
 		dir := t.TempDir()

@@ -3,10 +3,8 @@
 package intel
 
 import (
-	"bytes"
 	"context"
 	"crypto/x509"
-	"encoding/hex"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
@@ -17,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/evidence/tdx"
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 	"github.com/rollcall-log/rollcall/internal/collateral/web"
 )
 
@@ -67,12 +66,8 @@ func Fetch(ctx context.Context, client *http.Client, baseURL string, document []
 
 // parseBase also takes an address as Intel's configuration files have it, ending in the API's version.
 func parseBase(baseURL string) (string, error) {
-	u, err := url.Parse(baseURL)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(baseURL, "?#") {
-		// The address is not repeated, as it may hold a password.
-		return "", fmt.Errorf("the address of Intel's service must be an http or https URL without user, query or fragment, such as %s", DefaultURL)
-	}
-	return strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(u.String(), "/"), sgxRoutes), tdxRoutes), nil
+	base, err := web.Base(baseURL, "Intel", DefaultURL)
+	return strings.TrimSuffix(strings.TrimSuffix(base, sgxRoutes), tdxRoutes), err
 }
 
 func rootCRLAddress(base string) string {
@@ -111,7 +106,7 @@ func decodeChain(header string) ([]byte, error) {
 	}
 	// A plus sign is a digit of base64, except where a form encoder has put it for the space in these lines.
 	text, err := url.PathUnescape(strings.ReplaceAll(header, "+CERTIFICATE-----", " CERTIFICATE-----"))
-	if err != nil || len(text) > web.MaxSize {
+	if err != nil || len(text) > unwrap.MaxFileSize {
 		return nil, errors.New("is not a URL-encoded chain")
 	}
 	block, _ := pem.Decode([]byte(text))
@@ -126,21 +121,18 @@ func decodeChain(header string) ([]byte, error) {
 
 // crl keeps a revocation list as DER. Caches send hexadecimal or PEM, whatever was asked for.
 func (f *fetcher) crl(ctx context.Context, name, address string) error {
-	der, _, err := f.get(ctx, address)
+	body, _, err := f.get(ctx, address)
 	if err != nil {
 		return err
 	}
-	if decoded, err := hex.DecodeString(string(bytes.TrimSpace(der))); err == nil {
-		der = decoded
+	values, _ := unwrap.File(body)
+	for _, der := range values {
+		if _, err := x509.ParseRevocationList(der); err == nil {
+			f.files[name+".der"] = der
+			return nil
+		}
 	}
-	if block, _ := pem.Decode(der); block != nil {
-		der = block.Bytes
-	}
-	if _, err := x509.ParseRevocationList(der); err != nil {
-		return fmt.Errorf("the answer from %s is not a revocation list; check that the address is a PCS or PCCS", address)
-	}
-	f.files[name+".der"] = der
-	return nil
+	return fmt.Errorf("the answer from %s is not a revocation list; check that the address is a PCS or PCCS", address)
 }
 
 func (f *fetcher) get(ctx context.Context, address string) ([]byte, http.Header, error) {

@@ -21,7 +21,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/evidence/claims"
 	"github.com/rollcall-log/rollcall/evidence/tdx"
-	"github.com/rollcall-log/rollcall/internal/collateral/web"
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/testkit/tdxtest"
 )
@@ -181,7 +181,7 @@ func TestBadAnswers(t *testing.T) {
 		{"/tcb", answer(200, url.PathEscape(string(m.Collateral()[2][:300])), tcbInfo), "holds no certificate"},
 		{"/pckcrl", answer(200, "", m.Collateral()[3][:100]), "not a revocation list"},
 		{"/rootcacrl", answer(200, "", nil), "not a revocation list"},
-		{"/rootcacrl", answer(200, "", make([]byte, web.MaxSize+1)), "over the limit"},
+		{"/rootcacrl", answer(200, "", make([]byte, unwrap.MaxFileSize+1)), "over the limit"},
 		{"/rootcacrl", http.RedirectHandler(other, http.StatusFound).ServeHTTP, "redirect to another host"},
 		{"/rootcacrl", http.RedirectHandler("rootcacrl", http.StatusFound).ServeHTTP, "after 3 redirects"},
 	} {

@@ -8,13 +8,15 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
 )
 
 const (
-	// MaxSize is the largest collateral file that verification takes.
-	MaxSize        = 1 << 20
 	requestTimeout = 30 * time.Second
 	maxAttempts    = 4
 	maxWait        = time.Minute
@@ -23,6 +25,16 @@ const (
 
 // ErrUnknown means that the service has no such file.
 var ErrUnknown = errors.New("the service does not have it")
+
+// Base checks the address of a vendor's service, and returns it without a final slash. The example is for the error.
+func Base(address, vendor, example string) (string, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(address, "?#") {
+		// The address is not repeated, as it may hold a password.
+		return "", fmt.Errorf("the address of %s's service must be an http or https URL without user, query or fragment, such as %s", vendor, example)
+	}
+	return strings.TrimRight(u.String(), "/"), nil
+}
 
 // confine returns a client that follows redirects only within the host and scheme first asked.
 func confine(client *http.Client) *http.Client {
@@ -83,12 +95,12 @@ func getOnce(ctx context.Context, client *http.Client, address string) (status i
 	if response.StatusCode != http.StatusOK {
 		return response.StatusCode, response.Header, nil, nil
 	}
-	body, err = io.ReadAll(io.LimitReader(response.Body, MaxSize+1))
+	body, err = io.ReadAll(io.LimitReader(response.Body, unwrap.MaxFileSize+1))
 	if err != nil {
 		return 0, nil, nil, fmt.Errorf("reading the answer: %w", err)
 	}
-	if len(body) > MaxSize {
-		return 0, nil, nil, fmt.Errorf("the answer is over the limit of %d bytes", MaxSize)
+	if len(body) > unwrap.MaxFileSize {
+		return 0, nil, nil, fmt.Errorf("the answer is over the limit of %d bytes", unwrap.MaxFileSize)
 	}
 	return response.StatusCode, response.Header, body, nil
 }
