@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -32,8 +33,10 @@ type Refusal struct {
 	Message string `json:"message"`
 }
 
+// Error keeps the message to one line, so that it cannot pass for the client's own output.
 func (r *Refusal) Error() string {
-	return fmt.Sprintf("the guard answered with status %d: %.500s", r.Status, r.Message)
+	words := strings.FieldsFunc(r.Message, unicode.IsControl)
+	return fmt.Sprintf("the guard answered with status %d: %.500s", r.Status, strings.Join(words, " "))
 }
 
 // A Task is a client's handle on one task. It verifies nothing: that is done on the task's file. Its errors leave
