@@ -7,7 +7,7 @@ import (
 )
 
 // Version is in the source, not in a linker flag, so that the guard's bytes depend on the source alone.
-const Version = "1.0.0-dev"
+const Version = "1.0.0"
 
 // commit is set by "make dist", except in the guard.
 var commit string

@@ -73,7 +73,7 @@ func run(args []string) error {
 
 // commonFiles takes only what git tracks, so that a key left in deploy/ is never shipped.
 func commonFiles() (files []file, err error) {
-	tracked, err := output("git", "ls-files", "-z", "LICENSE", "README.md", "docs", "deploy")
+	tracked, err := output("git", "ls-files", "-z", "LICENSE", "README.md", "SECURITY.md", "CONTRIBUTING.md", "docs", "deploy")
 	if err != nil {
 		return nil, err
 	}
