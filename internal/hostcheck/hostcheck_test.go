@@ -1,7 +1,9 @@
 package hostcheck_test
 
 import (
+	"net"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
@@ -41,4 +43,22 @@ func TestParseRefusesWhatIsNoName(t *testing.T) {
 			t.Errorf("%q was accepted", value)
 		}
 	}
+}
+
+// Without --allow-host, only localhost and addresses pass, which no other site can point here.
+func FuzzAdmit(f *testing.F) {
+	f.Add("[::1]:80")
+	f.Add("LOCALHOST.:80")
+	f.Add("localhost.rebound.example")
+	f.Fuzz(func(t *testing.T, authority string) {
+		if hostcheck.Names(nil).Admit(&http.Request{Host: authority}) != nil {
+			return
+		}
+		for _, host := range []string{authority, authority[:max(0, strings.LastIndex(authority, ":"))]} {
+			if host = strings.Trim(host, "[]."); strings.EqualFold(host, "localhost") || net.ParseIP(host) != nil {
+				return
+			}
+		}
+		t.Errorf("%q was admitted", authority)
+	})
 }
