@@ -12,7 +12,6 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/anchor"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
-	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -73,10 +72,7 @@ func (f *anchorFlags) open(out *output) (*anchor.Recorder, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.URL == "" {
-		return nil, errNoLog
-	}
-	if _, err := log.NewSource(p.URL); err != nil {
+	if _, err := logSource(p); err != nil {
 		return nil, err
 	}
 	keys, err := anchor.LoadKeys(f.rekorKey)
@@ -95,17 +91,6 @@ func (f *anchorFlags) open(out *output) (*anchor.Recorder, error) {
 		_, signed, err := readCheckpoint(ctx, out, p)
 		return signed, err
 	})
-}
-
-// readCheckpoint returns the log's newest checkpoint, unverified, and the source that had it.
-func readCheckpoint(ctx context.Context, out *output, p *policy.Policy) (source log.Source, signed []byte, err error) {
-	err = readLog(out, p, func(location string) (err error) {
-		if source, err = log.NewSource(location); err == nil {
-			signed, err = log.ReadCheckpoint(ctx, source)
-		}
-		return err
-	})
-	return source, signed, err
 }
 
 // anchored is what a verified anchor shows.
@@ -137,7 +122,7 @@ func anchorOnce(ctx context.Context, out *output, recorder *anchor.Recorder, tim
 		},
 		Failed: func(err error) { out.noticeOnce(err.Error() + "; trying again") },
 	})
-	out.onError = map[string]any{"written": written}
+	out.onError = fields{"written": written}
 	switch {
 	case anchor.IsOutage(err):
 		return &exit{exitNotEstablished, fmt.Errorf("%w; run the command again to catch up", err)}
@@ -149,13 +134,13 @@ func anchorOnce(ctx context.Context, out *output, recorder *anchor.Recorder, tim
 	if len(written) == 0 {
 		out.line("The log has not grown. %s: %v", last.Path, newest)
 	}
-	out.object(map[string]any{"written": written, "file": last.Path, "anchor": newest})
+	out.object(fields{"written": written, "file": last.Path, "anchor": newest})
 	return nil
 }
 
 func anchorUntilStopped(ctx context.Context, out *output, recorder *anchor.Recorder, f *anchorFlags) error {
 	out.line("Anchoring every %v into %s. Stop with Ctrl-C.", f.every, f.dir)
-	out.object(map[string]any{"dir": f.dir, "every_seconds": f.every.Seconds()})
+	out.object(fields{"dir": f.dir, "every_seconds": f.every.Seconds()})
 	logger := out.logger(slog.LevelInfo)
 	return failure(recorder.Run(ctx, f.every.Duration, anchor.Progress{
 		Stored: func(s *anchor.Stored) {

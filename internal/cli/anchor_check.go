@@ -76,7 +76,7 @@ Exit status: 0 all is well; 1 an anchor does not verify, or the log has signed t
 			}
 			results[i] = checkAnchor(file, p, keys)
 		}
-		if compare = compare || flags.log != ""; compare {
+		if compare = compare || c.Flags().Changed("log"); compare {
 			if err := compareAnchors(c.Context(), out, p, results); err != nil {
 				return err
 			}
@@ -218,6 +218,6 @@ func printAnchors(out *output, results []*checkedAnchor, compared bool) (status 
 	if !compared {
 		out.line("The log was not read. Add --compare to check that it still holds what was anchored.")
 	}
-	out.object(map[string]any{"compared": compared, "anchors": results})
+	out.object(fields{"compared": compared, "anchors": results})
 	return status
 }

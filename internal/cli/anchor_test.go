@@ -99,6 +99,7 @@ func TestAnchorAndCheck(t *testing.T) {
 	d.anchor("--timeout 200ms", 3, "behind its last anchor")
 	d.grow("forked", 600)
 	d.check("anchors --compare", 1, "split-view")
+	d.check("anchors --log=", 1, "split-view")
 	d.anchor("", 0, "size 600")
 	d.check("anchors", 1, "split-view", "another root for size 600")
 

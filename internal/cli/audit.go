@@ -1,20 +1,17 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/monitor/audit"
-	"github.com/rollcall-log/rollcall/policy"
 )
-
-var verifierCommands = group{"For verifiers:", commands{policyCommand, monitorCommand, nonceCommand, auditCommand, reportCommand, probeCommand, rescreenCommand, exhibitCommand, approveCommand, revokeCommand, evaluationCommand, planCommand, evidenceCommand}}
 
 // An observation is this verifier's own word, and so is kept apart from the report that anyone can reproduce.
 type observation struct {
@@ -38,7 +35,7 @@ func auditCommand(out *output) *cobra.Command {
 	c.Flags().BoolVar(&options.PerEpoch, "epochs", false, "with --json, add the counts of every epoch")
 	c.Flags().Uint64Var(&options.Size, "size", 0, "audit only this `number` of the log's first entries, to compare with another's report")
 	maxAge := durationFlag(c, "max-age", 0, "exit with 3 if the audit does not reach to within this of the local clock")
-	timeout := durationFlag(c, "timeout", 24*time.Hour, "exit with 3 if reading the log takes longer than this")
+	limit := readingFlag(c, auditTime)
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		if c.Flags().Changed("size") && options.Size == 0 {
 			return errors.New("--size must be at least 1; leave it out to audit the whole log")
@@ -47,20 +44,14 @@ func auditCommand(out *output) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, file := range checkpoints {
-			seen, err := loadCheckpoint(p, file)
-			if err != nil {
-				return &exit{exitUsage, err}
-			}
-			options.Elsewhere = append(options.Elsewhere, seen)
+		if options.Elsewhere, err = loadCheckpoints(p, checkpoints); err != nil {
+			return err
 		}
 		var report *audit.Report
-		limit := limitReading(c.Context(), timeout.Duration)
-		defer limit.stop()
-		if err := auditLog(out, p, func(source log.Source, progress func(done, total uint64)) (err error) {
-			options.Progress = limit.watch(progress)
-			report, err = monitor.Audit(limit.ctx, p, source, options)
-			return limit.explain(err)
+		if err := auditLog(c.Context(), out, p, limit, func(ctx context.Context, source log.Source, progress progressFunc) (err error) {
+			options.Progress = progress
+			report, err = monitor.Audit(ctx, p, source, options)
+			return err
 		}); errors.Is(err, monitor.ErrShortLog) {
 			return &exit{exitNotEstablished, err}
 		} else if err != nil {
@@ -80,21 +71,6 @@ func auditCommand(out *output) *cobra.Command {
 		return &exit{status: auditStatus(report, observations)}
 	}
 	return c
-}
-
-func loadCheckpoint(p *policy.Policy, file string) (*policy.Checkpoint, error) {
-	signed, err := userfile.Read(file, policy.MaxCheckpointSize)
-	if err != nil {
-		return nil, err
-	}
-	c, err := p.OpenSigned(signed)
-	if err == nil {
-		return c, nil
-	}
-	if cause := userfile.Resaved(signed); cause != "" {
-		return nil, fmt.Errorf("%s is not as the log signed it: %s; save it byte for byte", file, cause)
-	}
-	return nil, fmt.Errorf("%s: %w; save it byte for byte, with its one final newline", file, err)
 }
 
 // auditStatus puts a failure of any service before another's being incomplete.

@@ -44,7 +44,7 @@ It needs 2 GB of disk and a few minutes. Run nothing else meanwhile. A missed ta
 
 func printFigures(out *output, plan bench.Plan, figures []bench.Figure) {
 	spread, missed := map[string]map[string]float64{}, []string{}
-	object := map[string]any{"rounds": plan.Rounds, "processors": runtime.GOMAXPROCS(0), "simulated": true, "spread": spread}
+	object := fields{"rounds": plan.Rounds, "processors": runtime.GOMAXPROCS(0), "simulated": true, "spread": spread}
 	out.line("Medians of %d rounds on %d processors, with SIMULATED evidence:\n", plan.Rounds, runtime.GOMAXPROCS(0))
 	out.line("%-34s %10s  %-22s %s", "", "median", "spread", "target")
 	for _, f := range figures {

@@ -22,7 +22,7 @@ func cannedModelCommand(out *output) *cobra.Command {
 				return err
 			}
 			out.line("canned model serving at %s", url)
-			out.object(map[string]string{"url": url})
+			out.object(fields{"url": url})
 			return serveUntilStopped(c.Context(), l, canned.Handler(), logger)
 		},
 	}

@@ -98,7 +98,7 @@ func parseCalls(written []string) (calls []catalogue.Call, err error) {
 	return calls, nil
 }
 
-func printCatalogue(out *output, cat *catalogue.Catalogue) map[string]any {
+func printCatalogue(out *output, cat *catalogue.Catalogue) fields {
 	var tasks, regulations, tools []string
 	for _, t := range cat.Tasks {
 		tasks = append(tasks, t.Name)
@@ -121,7 +121,7 @@ func printCatalogue(out *output, cat *catalogue.Catalogue) map[string]any {
 	for _, warning := range warnings {
 		out.paragraph("Warning: ", "%s", warning)
 	}
-	return map[string]any{
+	return fields{
 		"name": cat.Name, "digest": cat.Digest(), "notice": cat.Notice, "tasks": tasks, "regulations": regulations, "tools": tools, "warnings": warnings,
 	}
 }
@@ -174,12 +174,12 @@ func grantWords(g catalogue.Grant) string {
 	return strings.Join(append(words, fmt.Sprintf("%v, %d MiB", time.Duration(g.TimeMS)*time.Millisecond, g.MemoryMiB)), "; ")
 }
 
-func tryCalls(out *output, m *catalogue.Manifest, calls []catalogue.Call) (results []map[string]any, status int) {
+func tryCalls(out *output, m *catalogue.Manifest, calls []catalogue.Call) (results []fields, status int) {
 	if len(calls) > 0 {
 		out.line("")
 	}
 	for i, v := range m.JudgeDry(catalogue.State{}, calls) {
-		results = append(results, map[string]any{"tool": calls[i].Tool, "allowed": v.Allowed(), "code": v.Code, "rule": v.Rule})
+		results = append(results, fields{"tool": calls[i].Tool, "allowed": v.Allowed(), "code": v.Code, "rule": v.Rule})
 		if v.Allowed() {
 			out.line("Allowed      %s", calls[i].Tool)
 		} else {

@@ -12,10 +12,8 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/ingest/client"
-	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
-	rollcallv1 "github.com/rollcall-log/rollcall/proto/rollcall/v1"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
@@ -27,13 +25,20 @@ const (
 	exitNotEstablished = 3
 )
 
-// A group is the commands that one party needs, as the help lists them.
-type group struct {
+type commands = []func(*output) *cobra.Command
+
+// groups are the commands that each party needs, as the help lists them.
+var groups = []struct {
 	title    string
 	commands commands
+}{
+	{"To try it:", commands{demoCommand, demoScriptCommand, devCommand, cannedModelCommand}},
+	{"For users:", commands{clientCommand, mcpCommand, receiptsCommand, proofCommand, verifyCommand, graphCommand}},
+	{"For verifiers:", commands{policyCommand, monitorCommand, nonceCommand, auditCommand, reportCommand, probeCommand,
+		rescreenCommand, exhibitCommand, approveCommand, revokeCommand, evaluationCommand, planCommand, evidenceCommand}},
+	{"For providers:", commands{manifestCommand, catalogueCommand, declareCommand, importCommand, collateralCommand}},
+	{"For operators:", commands{keygenCommand, serveCommand, mirrorCommand, witnessCommand, anchorCommand, relayCommand, resendCommand, benchCommand}},
 }
-
-type commands = []func(*output) *cobra.Command
 
 func rootCommand(out *output) *cobra.Command {
 	root := &cobra.Command{
@@ -49,7 +54,7 @@ Exit status: 0 all is well; 1 a check failed; 2 wrong usage or unreadable input;
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		return fmt.Errorf(`%w; see "%s --help"`, err, c.CommandPath())
 	})
-	for _, g := range []group{trialCommands, userCommands, verifierCommands, providerCommands, operatorCommands} {
+	for _, g := range groups {
 		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title})
 		for _, build := range g.commands {
 			command := build(out)
@@ -74,7 +79,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 	command, err := root.ExecuteContextC(ctx)
 	if command.Name() == "verify" || command.Name() == "graph" {
-		out.onError = map[string]any{"verified": false}
+		out.onError = fields{"verified": false}
 	}
 	// A mistake on the command line may have stopped the flags from being read.
 	out.json = out.json || (err != nil && slices.Contains(args, "--json"))
@@ -116,17 +121,4 @@ func statusOf(err error) int {
 		return exitFailed
 	}
 	return exitUsage
-}
-
-func isRefusal(err error) bool {
-	_, ok := errors.AsType[*client.RefusedError](err)
-	return ok
-}
-
-// aboutKey names the key that the log refused as its operator would list it, since it may be the wrong file.
-func aboutKey(err error, key *keyfile.Key) error {
-	if refused, ok := errors.AsType[*client.RefusedError](err); ok && refused.Reason == rollcallv1.RefusalReason_REFUSAL_REASON_UNAUTHORIZED {
-		return fmt.Errorf("%w. Check that --key is the provider's; it holds %s", err, key.VerifierKey)
-	}
-	return err
 }

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
-	"slices"
+	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +15,6 @@ import (
 	"github.com/rollcall-log/rollcall/internal/client"
 	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
-	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 	"github.com/rollcall-log/rollcall/verify"
 )
@@ -60,19 +58,14 @@ answer to that very request; otherwise the SDK raises an error. Each proof is ke
 }
 
 func (f *clientFlags) run(c *cobra.Command, out *output) (err error) {
-	provider, err := client.ParseURL(f.url)
+	provider, network, err := reachProvider(c, f.url, f.caFile)
 	if err != nil {
-		return fmt.Errorf("--url: %w", err)
+		return err
 	}
 	o := f.options
+	o.Base = network
 	if o.LogTimeout, o.MaxLogAge = f.timeout.Duration, f.maxAge.Duration; o.LogTimeout <= 0 || o.MaxLogAge <= 0 {
 		return errors.New("--timeout and --max-age must be more than zero")
-	}
-	if c.Flags().Changed("ca-file") && (f.caFile == "" || provider.Scheme != "https") {
-		return errors.New("--ca-file needs the name of a file, and a --url that starts with https://")
-	}
-	if o.Base, err = client.Network(f.caFile); err != nil {
-		return fmt.Errorf("--ca-file: %w", err)
 	}
 	if f.hosts, err = hostcheck.Parse(f.hosts); err != nil {
 		return err
@@ -104,7 +97,7 @@ func (f *clientFlags) run(c *cobra.Command, out *output) (err error) {
 	}
 	out.line("client serving at %s, for the service %q at %s", base, service.Name, provider)
 	out.line("  export OPENAI_BASE_URL=%s/v1 ANTHROPIC_BASE_URL=%s", base, base)
-	out.object(map[string]string{"url": base, "service": service.Name, "dir": o.Dir})
+	out.object(fields{"url": base, "service": service.Name, "dir": o.Dir})
 	err = serveAndDrain(c.Context(), l, client.Handler(provider, checker, f.hosts, o.Logger), o.Logger, f.drain.Duration)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), lastLook)
@@ -114,6 +107,22 @@ func (f *clientFlags) run(c *cobra.Command, out *output) (err error) {
 			s.Pending, len(s.Findings), shellWord(f.file), shellWord(o.Dir))
 	}
 	return err
+}
+
+// reachProvider reads --url and --ca-file.
+func reachProvider(c *cobra.Command, address, caFile string) (*url.URL, http.RoundTripper, error) {
+	provider, err := client.ParseURL(address)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--url: %w", err)
+	}
+	if c.Flags().Changed("ca-file") && (caFile == "" || provider.Scheme != "https") {
+		return nil, nil, errors.New("--ca-file needs the name of a file, and a --url that starts with https://")
+	}
+	network, err := client.Network(caFile)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--ca-file: %w", err)
+	}
+	return provider, network, nil
 }
 
 func policyCaveats(p *policy.Policy, service *policy.Service) (notes []string) {
@@ -128,67 +137,8 @@ func policyCaveats(p *policy.Policy, service *policy.Service) (notes []string) {
 
 // openTransport refuses at once a log that is wrongly named, which the transport would take for one that is down.
 func openTransport(o verify.TransportOptions) (*verify.Transport, error) {
-	if o.Policy.URL == "" {
-		return nil, errNoLog
-	}
-	if _, err := log.NewSource(o.Policy.URL); err != nil {
+	if _, err := logSource(o.Policy); err != nil {
 		return nil, err
 	}
 	return verify.NewTransport(o)
-}
-
-func receiptsCommand(out *output) *cobra.Command {
-	var flags policyFlags
-	var dir string
-	c := &cobra.Command{
-		Use:   "receipts --policy FILE --dir DIR",
-		Short: "List the receipts in a client's folder that have not reached the log",
-		Args:  arguments(0),
-		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := flags.load()
-			if err != nil {
-				return err
-			}
-			// An empty folder would be reported as being in order.
-			if _, err := os.Stat(filepath.Join(dir, "unconfirmed")); err != nil {
-				return fmt.Errorf(`give the --dir of "rollcall client": %w`, err)
-			}
-			// No request is made, so any service will do.
-			checker, err := openTransport(verify.TransportOptions{Policy: p, Service: p.Services[0].Name, Dir: dir, Logger: slog.New(slog.DiscardHandler)})
-			if err != nil {
-				return err
-			}
-			defer checker.Close()
-			standing := checker.Confirm(c.Context())
-			printStanding(out, standing)
-			return &exit{status: standingStatus(standing)}
-		},
-	}
-	flags.add(c)
-	flags.addLog(c)
-	required(c, &dir, "dir", "the client's `folder`")
-	return c
-}
-
-func printStanding(out *output, s verify.Standing) {
-	for _, f := range s.Findings {
-		out.line("%s: %s", f.Code, f.File)
-		out.paragraph("  ", "%s", f.Detail)
-	}
-	if s.Pending+len(s.Findings) == 0 {
-		out.line("Every receipt has its proof.")
-	} else {
-		out.line("Findings: %d. Receipts still pending: %d.", len(s.Findings), s.Pending)
-	}
-	out.object(s)
-}
-
-func standingStatus(s verify.Standing) int {
-	switch {
-	case slices.ContainsFunc(s.Findings, func(f verify.Finding) bool { return f.Code != verify.StaleLog && f.Code != verify.Unreadable }):
-		return exitFailed
-	case s.Pending+len(s.Findings) > 0:
-		return exitNotEstablished
-	}
-	return exitOK
 }

@@ -17,8 +17,6 @@ import (
 	"github.com/rollcall-log/rollcall/internal/report"
 )
 
-var providerCommands = group{"For providers:", commands{manifestCommand, catalogueCommand, declareCommand, importCommand, collateralCommand}}
-
 func declareCommand(out *output) *cobra.Command {
 	var configFile, keyFile, address string
 	var serial uint64
@@ -73,12 +71,14 @@ configuration names under "declaration". The guard starts only while its configu
 			return fmt.Errorf("the declaration is in the log, but its file could not be saved; fix that and declare again: %w", err)
 		}
 		body := declared.Entry.Body.(*entry.Declaration)
-		result := map[string]any{"declaration": declared.Entry.ID, "index": inclusion.Index, "service": body.Service,
+		result := fields{"declaration": declared.Entry.ID, "index": inclusion.Index, "service": body.Service,
 			"serial": body.Serial, "expiry": body.Expiry, "file": config.DeclarationFile}
 		if body.ConfigHidden {
-			if result["shared"], err = saveShared(config, declared); err != nil {
+			shared, err := saveShared(config, declared)
+			if err != nil {
 				return fmt.Errorf("the declaration is in the log, but the file that opens it could not be saved; fix that and declare again: %w", err)
 			}
+			result["shared"] = shared
 		}
 		out.line("Declaration %v", declared.Entry.ID)
 		out.line("is entry %d of the log: service %q, serial %d, valid until %s.", inclusion.Index, body.Service, body.Serial, moment(body.Expiry))

@@ -17,8 +17,6 @@ import (
 	"github.com/rollcall-log/rollcall/internal/prompts"
 )
 
-var trialCommands = group{"To try it:", commands{demoCommand, demoScriptCommand, devCommand, cannedModelCommand}}
-
 func demoCommand(out *output) *cobra.Command {
 	var name, dir, trafficFile string
 	var names []string
@@ -110,7 +108,7 @@ func tour(ctx context.Context, out *output, scenarios []demo.Scenario, keep stri
 	if len(scenarios) == 1 {
 		out.object(results[0])
 	} else {
-		out.object(map[string]any{"as_expected": asExpected, "simulated": true, "scenarios": results})
+		out.object(fields{"as_expected": asExpected, "simulated": true, "scenarios": results})
 	}
 	switch {
 	case !asExpected:

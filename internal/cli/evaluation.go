@@ -60,7 +60,7 @@ runs those files can declare it. Policies match NAME and TEXT exactly. An existi
 	required(c, &e.Result, "result", "what you found, as one line of `text`")
 	required(c, &target, "output", "the `file` to write")
 	c.Flags().StringVar(&subject.report, "report", "", "`file` with the full report, whose SHA-256 is signed too")
-	c.Flags().StringVar(&date, "date", time.Now().UTC().Format(time.DateOnly), "the `day` of the evaluation, year first")
+	c.Flags().StringVar(&date, "date", "", "the `day` of the evaluation, year first (default: today, in UTC)")
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		model, report, err := subject.load(c)
 		if err != nil {
@@ -68,6 +68,9 @@ runs those files can declare it. Policies match NAME and TEXT exactly. An existi
 		}
 		if e.Model = *model; report != nil {
 			e.Report = *report
+		}
+		if !c.Flags().Changed("date") {
+			date = time.Now().UTC().Format(time.DateOnly)
 		}
 		if e.Date, err = yamlfile.ParseTime(date); err != nil {
 			return fmt.Errorf("--date: %w", err)
@@ -85,7 +88,7 @@ runs those files can declare it. Policies match NAME and TEXT exactly. An existi
 		printEvaluation(out, &e)
 		out.line("The provider names %s under \"evaluations\" in the guard's configuration.", target)
 		out.line("Those who trust you list this under \"auditors\" in their policies:\n  %s", key.VerifierKey)
-		out.object(map[string]any{"evaluation": e, "file": target})
+		out.object(fields{"evaluation": e, "file": target})
 		return nil
 	}
 	return c
@@ -136,7 +139,7 @@ func showEvaluationCommand(out *output) *cobra.Command {
 		if report != nil {
 			out.line("%s is its report.", subject.report)
 		}
-		out.object(map[string]any{"evaluation": e, "trusted": p != nil})
+		out.object(fields{"evaluation": e, "trusted": p != nil})
 		return nil
 	}
 	return c

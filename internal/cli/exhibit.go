@@ -34,6 +34,7 @@ Exit status: 0 the file proves its finding; 1 it does not; 2 it cannot be read;
 	flags.add(c)
 	flags.addLog(c)
 	c.Flags().BoolVar(&settle, "settle", false, "read the log if the file alone cannot decide; --log implies this")
+	limit := readingFlag(c, auditTime)
 	c.RunE = func(c *cobra.Command, args []string) error {
 		p, err := flags.load()
 		if err != nil {
@@ -48,8 +49,8 @@ Exit status: 0 the file proves its finding; 1 it does not; 2 it cannot be read;
 			return fmt.Errorf("%s: %w", args[0], err)
 		}
 		r := exhibit.Check(p, x)
-		if settle = settle || flags.log != ""; settle && len(r.Open) > 0 {
-			if err = settleExhibit(c.Context(), out, p, x, r); err != nil {
+		if settle = settle || c.Flags().Changed("log"); settle && len(r.Open) > 0 {
+			if err = settleExhibit(c.Context(), out, p, limit, x, r); err != nil {
 				err = &exit{exitNotEstablished, fmt.Errorf("the log could not settle it: %w", err)}
 			}
 		}
@@ -67,8 +68,8 @@ Exit status: 0 the file proves its finding; 1 it does not; 2 it cannot be read;
 }
 
 // settleExhibit takes the word only of a witnessed log that extends the exhibit's: an old copy may lack an approval.
-func settleExhibit(ctx context.Context, out *output, p *policy.Policy, x *exhibit.Exhibit, r *exhibit.Result) error {
-	return inspectLog(ctx, out, p, monitor.AuditOptions{}, func(_ log.Source, reading monitor.Reading) error {
+func settleExhibit(ctx context.Context, out *output, p *policy.Policy, limit *readingLimit, x *exhibit.Exhibit, r *exhibit.Result) error {
+	return inspectLog(ctx, out, p, limit, monitor.AuditOptions{}, func(ctx context.Context, _ log.Source, reading monitor.Reading) error {
 		if reading.Obstacle != nil {
 			return reading.Obstacle
 		}
@@ -90,23 +91,6 @@ func settleExhibit(ctx context.Context, out *output, p *policy.Policy, x *exhibi
 	})
 }
 
-// inspectLog audits the policy's log, or its mirror, and lends the audit to read.
-func inspectLog(ctx context.Context, out *output, p *policy.Policy, options monitor.AuditOptions, read func(log.Source, monitor.Reading) error) error {
-	return readLog(out, p, func(location string) error {
-		source, err := log.NewSource(location)
-		if err != nil {
-			return err
-		}
-		update, erase := out.progress()
-		defer erase()
-		options.Progress = update
-		return monitor.Inspect(ctx, p, source, options, func(r monitor.Reading) error {
-			erase()
-			return read(source, r)
-		})
-	})
-}
-
 func printExhibit(out *output, r *exhibit.Result) {
 	out.line("%s: %s\n", map[exhibit.Verdict]string{exhibit.Proved: "PROVED", exhibit.Unsettled: "NOT SETTLED", exhibit.NotProved: "NOT PROVED"}[r.Verdict], r.Code)
 	out.paragraph("", "%s", r.Statement)
@@ -119,14 +103,6 @@ func printExhibit(out *output, r *exhibit.Result) {
 	for _, key := range r.Keys {
 		out.line("  %-9s fingerprint %v\n  %9s key %s", key.Role, key.Fingerprint, "", key.Key)
 	}
-	list := func(title string, items []string) {
-		if len(items) > 0 {
-			out.line("\n%s", title)
-		}
-		for _, item := range items {
-			out.paragraph("  - ", "%s", item)
-		}
-	}
-	list("It accuses nobody until this is known:", r.Open)
-	list("What this check cannot know:", r.Limits)
+	printList(out, "It accuses nobody until this is known:", r.Open)
+	printList(out, "What this check cannot know:", r.Limits)
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,6 +26,7 @@ type export struct {
 	out    *output
 	policy *policy.Policy
 	dir    string
+	limit  *readingLimit
 
 	Exhibits []exported `json:"exhibits"`
 	// Problems says why there may be findings that have no exhibit.
@@ -58,6 +57,7 @@ An exhibit holds no prompt, no reply and no salt. No file is ever replaced.`,
 	c.Flags().StringArrayVar(&checkpoints, "checkpoint", nil, "`file` with a checkpoint seen elsewhere: alone, or in a proof, an exhibit or a client's split-view.txt; may be repeated")
 	c.Flags().StringArrayVar(&receipts, "receipt", nil, "`file` with a receipt or its proof, to export instead of an audit's findings; may be repeated")
 	c.Flags().StringVar(&options.StateDir, "state", "", "`folder` of a saved audit to resume")
+	e.limit = readingFlag(c, auditTime)
 	c.RunE = func(c *cobra.Command, _ []string) (err error) {
 		if e.policy, err = flags.load(); err != nil {
 			return err
@@ -75,9 +75,7 @@ An exhibit holds no prompt, no reply and no salt. No file is ever replaced.`,
 			}
 		}
 		if len(receipts) == 0 || len(checkpoints) > 0 {
-			if err := inspectLog(c.Context(), out, e.policy, options, func(source log.Source, r monitor.Reading) error {
-				return e.findings(c.Context(), source, r)
-			}); err != nil {
+			if err := inspectLog(c.Context(), out, e.policy, e.limit, options, e.findings); err != nil {
 				return err
 			}
 		}
@@ -146,10 +144,13 @@ func (e *export) receipt(ctx context.Context, file string) error {
 	if x == nil {
 		err = readLog(e.out, e.policy, func(location string) error {
 			source, err := log.NewSource(location)
-			if err == nil {
-				x, err = exhibit.NewExporter(e.policy, source, nil, nil).ExportReceipt(ctx, receipt)
+			if err != nil {
+				return err
 			}
-			return err
+			return e.limit.within(ctx, func(ctx context.Context) (err error) {
+				x, err = exhibit.NewExporter(e.policy, source, nil, nil).ExportReceipt(ctx, receipt)
+				return err
+			})
 		})
 	}
 	if errors.Is(err, exhibit.ErrNoFinding) {
@@ -209,37 +210,4 @@ func proofIn(saved []byte) *entry.Proof {
 		return proof
 	}
 	return nil
-}
-
-// quotedCheckpoints matches the line that a client writes when it is shown two histories.
-var quotedCheckpoints = regexp.MustCompile(`keep both as evidence: ("(?:[^"\\]|\\.)*") and ("(?:[^"\\]|\\.)*")`)
-
-func checkpointsIn(p *policy.Policy, file string) (seen []*policy.Checkpoint, err error) {
-	saved, err := userfile.Read(file, verify.MaxBodySize)
-	if err != nil {
-		return nil, err
-	}
-	var notes []string
-	text, _ := userfile.Text(saved)
-	if proof := proofIn(saved); proof != nil {
-		notes = []string{string(proof.Batch.Checkpoint)}
-	} else if x, err := exhibit.Parse(saved); err == nil {
-		notes = []string{x.Checkpoint}
-	} else if match := quotedCheckpoints.FindStringSubmatch(string(text)); match != nil {
-		for _, quoted := range match[1:] {
-			note, _ := strconv.Unquote(quoted) // What is not a string is no checkpoint either.
-			notes = append(notes, note)
-		}
-	} else {
-		c, err := loadCheckpoint(p, file)
-		return []*policy.Checkpoint{c}, err
-	}
-	for _, note := range notes {
-		c, err := p.OpenSigned([]byte(note))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		seen = append(seen, c)
-	}
-	return seen, nil
 }

@@ -1,26 +1,19 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollcall-log/rollcall/entry"
-	"github.com/rollcall-log/rollcall/guard"
-	"github.com/rollcall-log/rollcall/ingest/client"
-	"github.com/rollcall-log/rollcall/ingest/failover"
-	"github.com/rollcall-log/rollcall/internal/dial"
-	"github.com/rollcall-log/rollcall/internal/redact"
-	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
-	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
+
+const requiredMark = " (required)"
 
 // required adds a string flag that must be given. Only --output has a short form.
 func required(c *cobra.Command, value *string, name, usage string) {
@@ -28,7 +21,7 @@ func required(c *cobra.Command, value *string, name, usage string) {
 	if name == "output" {
 		short = "o"
 	}
-	c.Flags().StringVarP(value, name, short, "", usage+" (required)")
+	c.Flags().StringVarP(value, name, short, "", usage+requiredMark)
 	earlier := c.PreRunE
 	c.PreRunE = func(c *cobra.Command, args []string) error {
 		if earlier != nil {
@@ -116,72 +109,29 @@ func (f *policyFlags) load() (*policy.Policy, error) {
 	return p, nil
 }
 
-var errNoLog = errors.New(`the policy does not say where the log is; add "url" under "log", or give --log`)
-
-// readLog calls read with the log's location, and again with its mirror's if the log cannot be reached.
-func readLog(out *output, p *policy.Policy, read func(location string) error) error {
-	if p.URL == "" {
-		return errNoLog
+// family returns a command that only holds others.
+func family(name, short string, members ...*cobra.Command) *cobra.Command {
+	var names []string
+	for _, member := range members {
+		names = append(names, member.Name())
 	}
-	err := read(p.URL)
-	if !errors.Is(err, log.ErrUnreachable) || p.Mirror == "" {
-		return err
-	}
-	if _, missing := log.NewSource(p.Mirror); missing != nil {
-		return err
-	}
-	out.noticeOnce("the log cannot be reached; reading its mirror " + redact.URL(log.FrontEnds(p.Mirror)[0]))
-	return read(p.Mirror)
+	c := &cobra.Command{Use: name, Short: short, RunE: func(c *cobra.Command, _ []string) error {
+		return fmt.Errorf(`follow "%s" with one of %s`, c.CommandPath(), strings.Join(names, ", "))
+	}}
+	c.AddCommand(members...)
+	return c
 }
 
-func connect(p *policy.Policy) (ingest *client.Client, hangUp func(), err error) {
-	return clientOf(dial.Policy(p))
-}
-
-// connectAsGuard uses the configuration's address, unless another is given.
-func connectAsGuard(config *guard.Config, address string) (ingest *client.Client, hangUp func(), err error) {
-	return clientOf(dial.Dialer{TLS: config.IngestTLS()}.FrontEnds(cmp.Or(address, config.Ingest)))
-}
-
-func clientOf(conn failover.FrontEnd, err error) (*client.Client, func(), error) {
-	if err != nil {
-		return nil, nil, err
-	}
-	return client.New(conn), func() { conn.Close() }, nil
-}
-
-// checkOutput lets a proof replace only an empty file or an earlier proof, and none of the command's inputs.
-func checkOutput(path string, inputs ...string) error {
-	return proofOutput.check(path, inputs...)
-}
-
-// An outputKind is a kind of file that a command writes. Each such file holds the mark.
-type outputKind struct{ name, mark string }
-
-var proofOutput = outputKind{"a proof", `"rollcall-proof/`}
-
-func (k outputKind) check(path string, inputs ...string) error {
-	existing, err := os.Stat(path)
-	switch {
-	case path == "-":
-		return fmt.Errorf("%s is written to a file, not to standard output; name one", k.name)
-	case errors.Is(err, os.ErrNotExist):
-		return nil
-	case err != nil:
-		return err
-	case !existing.Mode().IsRegular():
-		return fmt.Errorf("%s is not a regular file; name a file to write", path)
-	}
-	for _, input := range inputs {
-		if info, err := os.Stat(input); err == nil && os.SameFile(existing, info) {
-			return fmt.Errorf("%s is one of the inputs, and would be lost; write to another file", path)
+// exactlyOne fails unless one of the flags has a value.
+func exactlyOne(c *cobra.Command, names ...string) error {
+	given := 0
+	for _, name := range names {
+		if c.Flags().Lookup(name).Value.String() != "" {
+			given++
 		}
 	}
-	if existing.Size() == 0 {
-		return nil
-	}
-	if text, err := userfile.ReadText(path, entry.MaxProofSize); err != nil || !bytes.Contains(text, []byte(k.mark)) {
-		return fmt.Errorf("%s is there already and is not %s, so it would be lost; write to another file", path, k.name)
+	if given != 1 {
+		return fmt.Errorf("give exactly one of --%s", strings.Join(names, ", --"))
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,6 +31,7 @@ type graphFlags struct {
 	output, svg, dot string
 	withhold         []string
 	timeout          *duration
+	limit            *readingLimit
 }
 
 func graphCommand(out *output) *cobra.Command {
@@ -53,6 +55,7 @@ saved file shows.`,
 	c.Flags().StringVar(&f.svg, "svg", "", "draw the graph in this SVG `file`")
 	c.Flags().StringVar(&f.dot, "dot", "", "write the graph to this `file` for Graphviz")
 	f.timeout = timeoutFlag(c)
+	f.limit = readingFlag(c, userTime)
 	return c
 }
 
@@ -77,8 +80,8 @@ func (f *graphFlags) run(c *cobra.Command, out *output, file string) error {
 	}
 	fetched := task.Proofs == nil
 	if fetched {
-		task.Proofs, err = awaitLog(c.Context(), out, p, f.timeout.Duration, func(location string) (*entry.TaskProofs, error) {
-			return verify.FetchTask(c.Context(), p, location, task)
+		task.Proofs, err = awaitLog(c.Context(), out, p, f.timeout.Duration, f.limit, func(ctx context.Context, location string) (*entry.TaskProofs, error) {
+			return verify.FetchTask(ctx, p, location, task)
 		})
 		if err != nil {
 			return fmt.Errorf("NOT VERIFIED: %w", err)
@@ -144,7 +147,7 @@ func (f *graphFlags) checker(c *cobra.Command, p *policy.Policy, fetched bool) (
 	if !c.Flags().Changed("log") || (fetched && len(p.Rulers) == 0) {
 		return func(task *entry.TaskFile) (*graph.Graph, error) { return graph.Check(p, task) }, nil
 	}
-	recent, err := f.readRecent(c.Context(), p)
+	recent, err := f.readRecent(c.Context(), p, f.limit)
 	return func(task *entry.TaskFile) (*graph.Graph, error) { return graph.CheckRecent(c.Context(), recent, task) }, err
 }
 

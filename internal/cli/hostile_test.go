@@ -60,13 +60,13 @@ func (v *victim) witnessed(head entry.Head) []byte {
 }
 
 // against runs audit and verify, which must each fail with the phrase. It returns the most that one allocated.
-func (v *victim) against(name string, log http.HandlerFunc, says string, flags ...string) (allocated uint64) {
+func (v *victim) against(name string, log http.HandlerFunc, says string) (allocated uint64) {
 	server := httptest.NewServer(log)
 	defer server.Close()
 	for _, command := range [][]string{{"audit"}, {"verify", "--proof", v.proof}} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		status, stdout, stderr := run(v.T, append(append(command, "--policy", v.policy, "--log", server.URL), flags...)...)
+		status, stdout, stderr := run(v.T, append(command, "--policy", v.policy, "--log", server.URL)...)
 		runtime.ReadMemStats(&after)
 		allocated = max(allocated, after.TotalAlloc-before.TotalAlloc)
 		if said := strings.Join(strings.Fields(stdout+stderr), " "); status == exitOK || !strings.Contains(said, says) {
@@ -145,7 +145,7 @@ func TestALogOfEndlessRepeatsIsGivenUpOn(t *testing.T) {
 		nodes = append(nodes, rfc6962.DefaultHasher.HashChildren(nodes[level], nodes[level]))
 	}
 	checkpoint, bundle := v.witnessed(entry.Head{Size: 1 << height, Root: entry.Hash(nodes[height])}), v.log.Files()["tile/entries/000"]
-	v.against("repeats", func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var level int
 		if r.URL.Path == "/checkpoint" {
 			_, _ = w.Write(checkpoint)
@@ -154,5 +154,40 @@ func TestALogOfEndlessRepeatsIsGivenUpOn(t *testing.T) {
 		} else {
 			_, _ = w.Write(bytes.Repeat(nodes[level*layout.TileHeight], widthOf(r.URL.Path)))
 		}
-	}, "not read within 500ms; if you trust its size, raise --timeout", "--timeout", "500ms")
+	}))
+	defer server.Close()
+	t.Chdir(filepath.Dir(v.policy))
+	signing := " --key " + testkit.Verifier.Save(t) + " "
+	for line, flag := range map[string]string{
+		"audit":                      "--timeout",
+		"verify --proof proof.json":  "--timeout",
+		"report -o report" + signing: "--timeout",
+		"exhibit export -o exhibits": "--timeout",
+		"approve --declaration latest --ingest " + server.Listener.Addr().String() + signing: "--read-timeout",
+		"revoke --declaration latest --ingest " + server.Listener.Addr().String() + signing:  "--read-timeout",
+		"policy init --dir draft --log-policy log.policy " + server.URL:                      "--read-timeout",
+	} {
+		if !strings.HasPrefix(line, "policy init") {
+			line += " --policy policy.yaml --log " + server.URL
+		}
+		status, _, stderr := run(t, append(strings.Fields(line), flag, "200ms")...)
+		if status != exitNotEstablished || !strings.Contains(stderr, "not read within 200ms; if you trust its size, raise "+flag) {
+			t.Errorf("%s: status %d, %s", line, status, stderr)
+		}
+	}
+}
+
+func TestADraftWithAPasswordIsPrivate(t *testing.T) {
+	v := newVictim(t)
+	files := v.log.Files()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write(files[r.URL.Path[1:]]) }))
+	defer server.Close()
+	t.Chdir(filepath.Dir(v.policy))
+	_, _, stderr := run(t, "policy", "init", "--dir", "draft", "--log-policy", "log.policy", server.URL+","+strings.Replace(server.URL, "//", "//user:secret@", 1))
+	if info, err := os.Stat("draft/policy.yaml"); err != nil || info.Mode().Perm() != 0o600 {
+		t.Fatalf("the draft is %v, %v: %s", info, err, stderr)
+	}
+	if text := string(testkit.Must(os.ReadFile("draft/policy.yaml"))); strings.Contains(text, filepath.Dir(v.policy)) {
+		t.Errorf("the front ends were taken for a folder:\n%s", text)
+	}
 }

@@ -56,7 +56,7 @@ func (f *importFlags) run(c *cobra.Command, out *output, file string) error {
 	if err != nil {
 		return err
 	}
-	if err := checkOutput(f.output, file, f.file, f.key, f.response); err != nil {
+	if err := proofOutput.check(f.output, file, f.file, f.key, f.response); err != nil {
 		return err
 	}
 	body, attested, err := readAttestation(file, service.Name)
@@ -103,7 +103,7 @@ func (f *importFlags) run(c *cobra.Command, out *output, file string) error {
 		out.line("\nThe policy does not approve this enclave, so \"rollcall verify\" will not pass it. If you trust its code, add to the service:")
 		out.line("    standalone_measurements:\n      %s", approval.PolicyLine("clawguard", claims))
 	}
-	out.object(map[string]any{"authentic": true, "platform": claims.Platform, "time": claims.Time, "id": e.ID, "index": inclusion.Index,
+	out.object(fields{"authentic": true, "platform": claims.Platform, "time": claims.Time, "id": e.ID, "index": inclusion.Index,
 		"proof": f.output, "signed": attested.Fields, "binds_response": attested.BindsResponse(), "statement": statement, "approved": unapproved == nil})
 	return nil
 }
@@ -128,11 +128,11 @@ func readAttestation(file, service string) (*entry.Standalone, *clawguard.Attest
 	return body, attested, nil
 }
 
-func printSigned(out *output, fields map[string]string) {
-	if len(fields) > 0 {
+func printSigned(out *output, signed map[string]string) {
+	if len(signed) > 0 {
 		out.line("The enclave signed these words of its own:")
 	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		out.line("  %q: %q", name, fields[name])
+	for _, name := range slices.Sorted(maps.Keys(signed)) {
+		out.line("  %q: %q", name, signed[name])
 	}
 }

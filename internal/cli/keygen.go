@@ -38,7 +38,7 @@ A log's NAME is its origin, such as example.com/log. An existing file is never o
 				public = key.WitnessKey
 			}
 			out.line("%s", public)
-			out.object(map[string]string{"role": role, "key": public, "file": file})
+			out.object(fields{"role": role, "key": public, "file": file})
 			return nil
 		},
 	}

@@ -47,7 +47,7 @@ model.sig, whose signature it does not verify.`,
 		out.line("Model digest    %v", m.Digest())
 		out.line("Listing digest  %v", m.ListingDigest())
 		out.line("Files           %d", len(m.Files))
-		result := map[string]any{"digest": m.Digest(), "listing": m.ListingDigest(), "files": len(m.Files)}
+		result := fields{"digest": m.Digest(), "listing": m.ListingDigest(), "files": len(m.Files)}
 		if existing != "" {
 			result["matches"] = true
 			out.line("%s matches the manifest.", args[0])
@@ -72,7 +72,7 @@ func checkManifest(ctx context.Context, out *output, root, file string) (*manife
 	if err = m.Check(ctx, root, nil); !errors.Is(err, manifest.ErrMismatch) {
 		return m, err
 	}
-	out.onError = map[string]any{"matches": false}
+	out.onError = fields{"matches": false}
 	if e, ok := errors.AsType[*manifest.Mismatch](err); ok {
 		out.onError["changed"], out.onError["missing"], out.onError["extra"] = e.Changed, e.Missing, e.Extra
 	}

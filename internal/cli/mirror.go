@@ -161,9 +161,8 @@ func (m *mirroring) round(ctx context.Context) (_ *mirror.Result, err error) {
 			return nil, err
 		}
 	}
-	update, erase := m.out.progressOf("copied")
-	defer erase()
-	m.job.Progress = update
+	defer m.out.eraseProgress()
+	m.job.Progress = m.out.showProgress("copied")
 	return m.job.Run(ctx)
 }
 
@@ -214,7 +213,7 @@ func (m *mirroring) explain(err error) error {
 		if conflict.Fork {
 			code, status = "split-view", exitFailed
 		}
-		m.out.onError = map[string]any{"conflict": code, "evidence": conflict.Evidence,
+		m.out.onError = fields{"conflict": code, "evidence": conflict.Evidence,
 			"held": string(conflict.Held.Note), "offered": string(conflict.Offered.Note)}
 		return &exit{status, err}
 	case errors.Is(err, context.Canceled):
@@ -237,5 +236,5 @@ func (m *mirroring) describe(r *mirror.Result) {
 
 func (m *mirroring) report(r *mirror.Result) {
 	c := r.Checkpoint
-	m.out.object(map[string]any{"origin": c.Origin, "head": c.Head, "time": c.Time.UTC(), "copied": r.Copied, "files": r.Files, "moved": m.move})
+	m.out.object(fields{"origin": c.Origin, "head": c.Head, "time": c.Time.UTC(), "copied": r.Copied, "files": r.Files, "moved": m.move})
 }

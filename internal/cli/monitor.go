@@ -156,7 +156,7 @@ func announceMonitor(out *output, m *watch.Monitor, config *watch.Config, url st
 	if config.Webhook == "" {
 		out.line("There is no webhook, so alerts show only here, on the dashboard and in the metrics.")
 	}
-	out.object(map[string]any{"url": url, "logs": logs})
+	out.object(fields{"url": url, "logs": logs})
 }
 
 // runMonitor watches and serves until ctx ends or either fails.

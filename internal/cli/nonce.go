@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/internal/keyfile"
-	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 )
 
@@ -49,10 +48,7 @@ grace has passed, so a verifier normally leaves this running with --every.`,
 		if err != nil {
 			return err
 		}
-		if p.URL == "" {
-			return errNoLog
-		}
-		source, err := log.NewSource(p.URL)
+		source, err := logSource(p)
 		if err != nil {
 			return err
 		}

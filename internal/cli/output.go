@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"strings"
 	"time"
 	"unicode"
@@ -17,13 +18,17 @@ import (
 	"github.com/rollcall-log/rollcall/verify"
 )
 
+// fields are an object of the JSON. internal/apitest finds those that it holds against api/json.txt by this name.
+type fields map[string]any
+
 // An output is where a command reports: text for a person or, with --json, exactly one object.
 type output struct {
 	stdout, stderr io.Writer
 	json           bool
 	// onError holds fields that the JSON of an error has besides the usual ones.
-	onError map[string]any
+	onError fields
 
+	progress    progress
 	wroteObject bool
 	lastNotice  string
 	err         error // the first failure to write to stdout
@@ -57,6 +62,15 @@ func (o *output) paragraph(lead, format string, args ...any) {
 		line, empty = line+word, false
 	}
 	o.line("%s", line)
+}
+
+func printList(out *output, heading string, items []string) {
+	if len(items) > 0 {
+		out.line("\n%s", heading)
+	}
+	for _, item := range items {
+		out.paragraph("  - ", "%s", item)
+	}
 }
 
 // object prints the result, if JSON was asked for.
@@ -102,10 +116,8 @@ func (o *output) finish(err error) int {
 	}
 	o.notice("%v", err)
 	if !o.wroteObject {
-		object := map[string]any{"error": err.Error()}
-		for name, value := range o.onError {
-			object[name] = value
-		}
+		object := fields{"error": err.Error()}
+		maps.Copy(object, o.onError)
 		if check, ok := errors.AsType[*verify.Error](err); ok {
 			object["failed"] = check.Subject
 		}

@@ -31,7 +31,7 @@ func newPlanCommand(out *output) *cobra.Command {
 				return err
 			}
 			out.line("Edit %s. Then the provider runs \"rollcall plan sign\", and a verifier \"rollcall plan countersign\".", target)
-			out.object(map[string]string{"file": target})
+			out.object(fields{"file": target})
 			return nil
 		},
 	}
@@ -121,8 +121,8 @@ func showPlanCommand(out *output) *cobra.Command {
 
 func signedByBoth(plan *entry.Plan) bool { return plan.Provider != nil && plan.Verifier != nil }
 
-func planResult(plan *entry.Plan, signersChecked bool, file string) map[string]any {
-	return map[string]any{"digest": plan.Digest(), "terms": plan, "file": file,
+func planResult(plan *entry.Plan, signersChecked bool, file string) fields {
+	return fields{"digest": plan.Digest(), "terms": plan, "file": file,
 		"signed": signedByBoth(plan), "trusted": signersChecked && signedByBoth(plan)}
 }
 

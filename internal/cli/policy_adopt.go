@@ -56,7 +56,7 @@ Get that from the monitor's operator by another channel than the monitor. No fil
 		for _, warning := range warnings {
 			out.paragraph("Warning: ", "%s", warning)
 		}
-		result := map[string]any{"files": paths, "origin": p.Origin, "keys": keys, "warnings": warnings}
+		result := fields{"files": paths, "origin": p.Origin, "keys": keys, "warnings": warnings}
 		if !adopted.Signed.IsZero() {
 			result["signed"] = adopted.Signed
 		}

@@ -56,7 +56,7 @@ func policyTestCommand(out *output) *cobra.Command {
 		}
 		own := fingerprint.OfDigest(test.policy.Digest())
 		out.line("The policy's fingerprint is %v.", own)
-		out.object(map[string]any{"origin": test.policy.Origin, "fingerprint": own, "tests": test.results, "warnings": warnings})
+		out.object(fields{"origin": test.policy.Origin, "fingerprint": own, "tests": test.results, "warnings": warnings})
 		return &exit{status: test.status()}
 	}
 	return c

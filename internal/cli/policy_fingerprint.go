@@ -36,7 +36,7 @@ A fingerprint is no secret. Read it to the other party by a channel that the log
 				all = append(all, keys...)
 			}
 			printKeys(out, all)
-			out.object(map[string]any{"keys": all})
+			out.object(fields{"keys": all})
 			return nil
 		},
 	}

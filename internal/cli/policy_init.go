@@ -1,9 +1,10 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
-	"net/url"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +22,7 @@ type initFlags struct {
 	dir, keyFile, logPolicy string
 	confirm                 []string
 	timeout                 *duration
+	limit                   *readingLimit
 }
 
 func policyInitCommand(out *output) *cobra.Command {
@@ -41,6 +43,7 @@ With --key it publishes one nonce, to test that the log admits yours. No file is
 	c.Flags().StringVar(&f.logPolicy, "log-policy", "", "a tlog-policy `file` to use instead of the log's own")
 	c.Flags().StringVar(&f.Ingest, "ingest", "", "the log's gRPC `address`, instead of the one that it names")
 	f.timeout = timeoutFlag(c)
+	f.limit = readingFlag(c, scanTime)
 	return c
 }
 
@@ -85,14 +88,18 @@ func (f *initFlags) run(c *cobra.Command, out *output, location string) error {
 		return err
 	}
 	slow := time.AfterFunc(3*time.Second, func() { out.notice("reading the whole log, for its services and guards") })
-	d, err := draft.Read(c.Context(), location, source, f.Options)
+	var d *draft.Draft
+	err = f.limit.within(c.Context(), func(ctx context.Context) (err error) {
+		d, err = draft.Read(ctx, location, source, f.Options)
+		return err
+	})
 	slow.Stop()
 	if err != nil {
 		return fetchError(err, draft.ErrMismatch)
 	}
 	perm := fs.FileMode(0o644)
-	if u, err := url.Parse(location); err == nil && (u.User != nil || u.RawQuery != "") {
-		perm = 0o600 // The URL may hold a password.
+	if strings.Contains(location, "://") && strings.ContainsAny(location, "@?") {
+		perm = 0o600 // The URL of any front end may hold a password.
 	}
 	paths, err := createPolicy(f.dir, map[string][]byte{draft.PolicyFile: d.YAML(), draft.LogPolicyFile: d.LogPolicy()}, perm)
 	if err != nil {
@@ -118,7 +125,7 @@ func (f *initFlags) run(c *cobra.Command, out *output, location string) error {
 		next += " --key " + shellWord(f.keyFile)
 	}
 	out.line("\nNext, open %s and decide what its comments ask. Then run:\n  %s", paths[0], next)
-	out.object(map[string]any{"files": paths, "origin": d.Policy.Origin, "keys": d.Keys, "tests": test.results,
+	out.object(fields{"files": paths, "origin": d.Policy.Origin, "keys": d.Keys, "tests": test.results,
 		"warnings": d.Warnings, "grace": d.Policy.Grace.String()})
 	return &exit{status: test.status()}
 }

@@ -33,6 +33,7 @@ or that you give. A safeguard that asks a server sends that text there.`,
 	required(c, &proof, "proof", "the proof `file`")
 	f.bodies.add(c)
 	c.Flags().StringVar(&f.log, "log", "", "also read this recent log, a `URL` or folder, to learn of revocations")
+	f.limit = readingFlag(c, userTime)
 	return c
 }
 
@@ -74,10 +75,6 @@ func (f *verifyFlags) rescreen(c *cobra.Command, out *output, safeguards string)
 }
 
 func printComparisons(out *output, r *verify.Result, comparisons []probe.Comparison) {
-	type observation struct {
-		Code    probe.Code `json:"code"`
-		Message string     `json:"message"`
-	}
 	object := struct {
 		Outcome      entry.Outcome      `json:"outcome"`
 		Simulated    bool               `json:"simulated"`
@@ -93,7 +90,7 @@ func printComparisons(out *output, r *verify.Result, comparisons []probe.Compari
 		}
 	}
 	if difference := probe.Describe(comparisons); difference != "" {
-		object.Observations = []observation{{probe.RescreenDiffers, difference}}
+		object.Observations = []observation{{string(probe.RescreenDiffers), difference}}
 		out.paragraph("", "%s: %s", probe.RescreenDiffers, difference)
 		out.paragraph("", rescreenCaveat)
 	}

@@ -28,19 +28,19 @@ type progress struct {
 	shown         bool
 }
 
-// progress returns what [monitor.AuditOptions] takes, and a function to call before anything else is printed.
-func (o *output) progress() (update func(done, total uint64), erase func()) {
-	return o.progressOf("audited")
-}
+type progressFunc = func(done, total uint64)
 
-func (o *output) progressOf(verb string) (update func(done, total uint64), erase func()) {
-	p := &progress{to: o.stderr, verb: verb, now: time.Now}
+// showProgress begins a display. Call eraseProgress before anything else is printed.
+func (o *output) showProgress(verb string) progressFunc {
+	o.progress = progress{to: o.stderr, verb: verb, now: time.Now}
 	if file, ok := o.stderr.(*os.File); ok {
 		info, err := file.Stat()
-		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("TERM") != "dumb"
+		o.progress.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("TERM") != "dumb"
 	}
-	return p.update, p.erase
+	return o.progress.update
 }
+
+func (o *output) eraseProgress() { o.progress.erase() }
 
 func (p *progress) update(done, total uint64) {
 	now := p.now()

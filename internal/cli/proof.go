@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/internal/userfile"
-	"github.com/rollcall-log/rollcall/log"
-	"github.com/rollcall-log/rollcall/policy"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
@@ -25,6 +22,7 @@ type proofFlags struct {
 	include         []string
 	node            int
 	timeout         *duration
+	limit           *readingLimit
 }
 
 func proofCommand(out *output) *cobra.Command {
@@ -50,6 +48,7 @@ and result.`,
 	required(c, &f.output, "output", "the proof `file` to write")
 	c.Flags().StringSliceVar(&f.include, "include", nil, "the `parts` to disclose, separated by commas; needs their content")
 	f.timeout = timeoutFlag(c)
+	f.limit = readingFlag(c, userTime)
 	return c
 }
 
@@ -68,11 +67,13 @@ func (f *proofFlags) run(c *cobra.Command, out *output) error {
 		return err
 	}
 	bodies := kept[0]
-	if err := checkOutput(f.output, append(f.bodies.files(), f.file, f.receipt)...); err != nil {
+	if err := proofOutput.check(f.output, append(f.bodies.files(), f.file, f.receipt)...); err != nil {
 		return err
 	}
 
-	proof, verdict := fetchProof(c.Context(), out, p, receipt, f.timeout.Duration)
+	proof, verdict := awaitLog(c.Context(), out, p, f.timeout.Duration, f.limit, func(ctx context.Context, location string) (*entry.Proof, error) {
+		return verify.Fetch(ctx, p, location, receipt)
+	})
 	if proof == nil {
 		return verdict
 	}
@@ -100,7 +101,7 @@ func (f *proofFlags) run(c *cobra.Command, out *output) error {
 	if result.Simulated {
 		out.line(simulatedWarning)
 	}
-	out.object(map[string]any{"proof": f.output, "instance": receipt.Instance, "ticket": receipt.Record.Ticket,
+	out.object(fields{"proof": f.output, "instance": receipt.Instance, "ticket": receipt.Record.Ticket,
 		"index": result.Index, "kind": receipt.Record.Kind, "outcome": receipt.Record.Outcome, "simulated": result.Simulated})
 	return nil
 }
@@ -128,35 +129,6 @@ func (f *proofFlags) loadReceipt(ofTask bool) (saved entry.TaskNode, err error) 
 
 func partNames(typed []string) []string {
 	return strings.FieldsFunc(strings.ToLower(strings.Join(typed, ",")), func(r rune) bool { return strings.ContainsRune(",; ", r) })
-}
-
-func fetchProof(ctx context.Context, out *output, p *policy.Policy, receipt *entry.Receipt, patience time.Duration) (*entry.Proof, error) {
-	return awaitLog(ctx, out, p, patience, func(location string) (*entry.Proof, error) { return verify.Fetch(ctx, p, location, receipt) })
-}
-
-// awaitLog asks at least once, and again while the answer may change and there is time left.
-func awaitLog[T any](ctx context.Context, out *output, p *policy.Policy, patience time.Duration, fetch func(location string) (*T, error)) (proof *T, err error) {
-	deadline := time.Now().Add(patience)
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		err = readLog(out, p, func(location string) (err error) {
-			proof, err = fetch(location)
-			return err
-		})
-		pending := errors.Is(err, verify.ErrPending)
-		switch {
-		case !pending && !errors.Is(err, log.ErrUnreachable):
-			return proof, err
-		case time.Now().After(deadline) && pending:
-			return nil, fmt.Errorf("%w, after %v; keep the receipt and try again. If that lasts, the record was withheld or lost, or the receipt is damaged or for another log", err, patience)
-		case time.Now().After(deadline):
-			return nil, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(pause):
-		}
-	}
 }
 
 // saveProof writes for the owner only, since a proof holds the salts that keep a prompt from being guessed.

@@ -17,7 +17,10 @@ import (
 	"github.com/rollcall-log/rollcall/internal/spool"
 )
 
-const maxRoutes = 64
+const (
+	maxRoutes      = 64
+	maxConnections = 1 << 20
+)
 
 type relayFlags struct {
 	routes         []string
@@ -66,7 +69,7 @@ before exiting.`,
 		if f.config != "" {
 			out.line("serving %s at %s", f.config, options.BundleAddress)
 		}
-		out.object(map[string]any{"routes": r.Routes(), "config_address": options.BundleAddress})
+		out.object(fields{"routes": r.Routes(), "config_address": options.BundleAddress})
 		return failure(r.Serve(c.Context()))
 	}
 	return c
@@ -79,8 +82,8 @@ func (f *relayFlags) options() (relay.Options, error) {
 		return o, errors.New(`give --route or --config; see "rollcall relay --help"`)
 	case len(f.routes) > maxRoutes:
 		return o, fmt.Errorf("there are %d routes, over the limit of %d", len(f.routes), maxRoutes)
-	case o.MaxConnections < 1 || o.MaxConnections > 1<<20:
-		return o, fmt.Errorf("--max-connections must be from 1 to %d", 1<<20)
+	case o.MaxConnections < 1 || o.MaxConnections > maxConnections:
+		return o, fmt.Errorf("--max-connections must be from 1 to %d", maxConnections)
 	case o.Idle < time.Second || o.Drain < time.Second:
 		return o, errors.New("--idle and --drain must be at least 1s")
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/monitor/audit"
-	"github.com/rollcall-log/rollcall/policy"
 )
 
 const periodHelp = `A period is in UTC, and may be written as 2026-01, "January 2026", 2026-Q1, 2026, 2026-01-31, "31 Jan 2026",
@@ -49,6 +48,7 @@ type reporter struct {
 	period, from, to                 string
 	checkpoints, shared, probeResult []string
 	options                          monitor.AuditOptions
+	limit                            *readingLimit
 }
 
 func (r *reporter) attach(c *cobra.Command) {
@@ -66,6 +66,7 @@ func (r *reporter) attach(c *cobra.Command) {
 	f.StringArrayVar(&r.checkpoints, "checkpoint", nil, "`file` with a checkpoint seen elsewhere; may be repeated")
 	f.StringVar(&r.options.StateDir, "state", "", "`folder` in which to keep the audit, so that the next one resumes it")
 	f.Uint64Var(&r.options.Size, "size", 0, "report on only this `number` of the log's first entries")
+	r.limit = readingFlag(c, auditTime)
 	c.Args = arguments(0)
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		// An empty variable in a script must not widen the period to the whole log.
@@ -121,8 +122,8 @@ func (r *reporter) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.options.Elsewhere, err = loadEach(r.checkpoints, func(path string) (*policy.Checkpoint, error) { return loadCheckpoint(p, path) }); err != nil {
-		return &exit{exitUsage, err}
+	if r.options.Elsewhere, err = loadCheckpoints(p, r.checkpoints); err != nil {
+		return err
 	}
 	d := new(report.Document)
 	for _, path := range r.probeResult {
@@ -138,18 +139,15 @@ func (r *reporter) run(ctx context.Context) error {
 	}
 	defer folder.Discard()
 
-	if err := auditLog(r.out, p, func(source log.Source, progress func(done, total uint64)) error {
-		r.options.Progress = progress
-		return monitor.Inspect(ctx, p, source, r.options, func(reading monitor.Reading) (err error) {
-			if d.Report, err = report.Make(ctx, reading.Auditor, reading.View, request); err != nil {
-				return err
-			}
-			d.Checkpoint = string(reading.Checkpoint.Note)
-			if d.Hidden, err = d.Report.Open(reading.Auditor, shared); err != nil || !r.export {
-				return err
-			}
-			return errors.Join(folder.AddLog(ctx, source, reading.Checkpoint), folder.AddShared(shared))
-		})
+	if err := inspectLog(ctx, r.out, p, r.limit, r.options, func(ctx context.Context, source log.Source, reading monitor.Reading) (err error) {
+		if d.Report, err = report.Make(ctx, reading.Auditor, reading.View, request); err != nil {
+			return err
+		}
+		d.Checkpoint = string(reading.Checkpoint.Note)
+		if d.Hidden, err = d.Report.Open(reading.Auditor, shared); err != nil || !r.export {
+			return err
+		}
+		return errors.Join(folder.AddLog(ctx, source, reading.Checkpoint), folder.AddShared(shared))
 	}); err != nil {
 		return err
 	}
@@ -161,19 +159,6 @@ func (r *reporter) run(ctx context.Context) error {
 	}
 	r.print(d)
 	return &exit{status: periodStatus(d.Report)}
-}
-
-// auditLog is [readLog] with a display of progress.
-func auditLog(out *output, p *policy.Policy, read func(log.Source, func(done, total uint64)) error) error {
-	return readLog(out, p, func(location string) error {
-		source, err := log.NewSource(location)
-		if err != nil {
-			return err
-		}
-		update, erase := out.progress()
-		defer erase()
-		return read(source, update)
-	})
 }
 
 func (r *reporter) print(d *report.Document) {

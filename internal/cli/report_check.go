@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -35,8 +36,9 @@ Exit status 0 says that the report is true, whatever its verdict.`,
 	flags.addLog(c)
 	c.Flags().StringVar(&signer, "signer", "", "the verifier `key` that must have signed, if your policy does not list it")
 	c.Flags().StringArrayVar(&shared, "shared", nil, "`file` with a hidden configuration, from the provider; may be repeated")
+	limit := readingFlag(c, auditTime)
 	c.RunE = func(c *cobra.Command, args []string) (err error) {
-		out.onError = map[string]any{"confirmed": false}
+		out.onError = fields{"confirmed": false}
 		var checker report.Checker
 		if c.Flags().Changed("signer") {
 			if checker.Signer, err = policy.ParseKey(signer); err != nil {
@@ -61,9 +63,9 @@ Exit status 0 says that the report is true, whatever its verdict.`,
 			return errors.New("a report does not say where its log is; give --policy, or --log")
 		}
 		var result *report.Result
-		if err := auditLog(out, where, func(source log.Source, progress func(done, total uint64)) (err error) {
+		if err := auditLog(c.Context(), out, where, limit, func(ctx context.Context, source log.Source, progress progressFunc) (err error) {
 			checker.Log, checker.Progress = source, progress
-			result, err = checker.Check(c.Context(), given.Document)
+			result, err = checker.Check(ctx, given.Document)
 			return err
 		}); err != nil {
 			return reportStatus(err)

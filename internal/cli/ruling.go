@@ -15,7 +15,6 @@ import (
 	"github.com/rollcall-log/rollcall/ingest/client"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/review"
-	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -27,6 +26,7 @@ type rulingFlags struct {
 	from                     logIndex
 	yes                      bool
 	timeout                  *duration
+	limit                    *readingLimit
 }
 
 // A logIndex flag is decimal, where the library's numbers would read 010 as 8.
@@ -54,6 +54,7 @@ func (f *rulingFlags) add(c *cobra.Command) {
 	c.Flags().StringVar(&f.reason, "reason", "", "`text` to log with the ruling; it is public")
 	c.Flags().BoolVar(&f.yes, "yes", false, "sign without asking")
 	f.timeout = timeoutFlag(c)
+	f.limit = readingFlag(c, scanTime)
 }
 
 // A proposal is rulings that are not signed yet, and what the verifier should see first.
@@ -76,23 +77,24 @@ func (f *rulingFlags) run(c *cobra.Command, out *output, prepare func(*policy.Po
 	if err != nil {
 		return err
 	}
-	if f.service != "" && p.Service(f.service) == nil {
+	// An empty variable in a script must not widen a revocation to every service.
+	if c.Flags().Changed("service") && p.Service(f.service) == nil {
 		return fmt.Errorf("the policy does not name the service %q", f.service)
 	}
-	if p.URL == "" {
-		return errNoLog
+	source, err := logSource(p)
+	if err != nil {
+		return err
 	}
 	ingest, hangUp, err := connect(p)
 	if err != nil {
 		return err
 	}
 	defer hangUp()
-	source, err := log.NewSource(p.URL)
-	if err != nil {
+	var l *review.Log
+	if err := f.limit.within(c.Context(), func(ctx context.Context) (err error) {
+		l, err = review.Read(ctx, p, source)
 		return err
-	}
-	l, err := review.Read(c.Context(), p, source)
-	if err != nil {
+	}); err != nil {
 		return err
 	}
 	if !p.HasRuler(entry.PublicKeyOf(key.Private), l.Size) {
@@ -116,7 +118,7 @@ func (f *rulingFlags) run(c *cobra.Command, out *output, prepare func(*policy.Po
 		signed = append(signed, e)
 	}
 	out.line("%s", strings.Join(d.shown, "\n"))
-	out.onError = map[string]any{"shown": d.shown}
+	out.onError = fields{"shown": d.shown}
 	if err := f.confirm(c.Context(), c.InOrStdin(), out, d); err != nil {
 		return err
 	}
@@ -155,7 +157,7 @@ func (f *rulingFlags) confirm(ctx context.Context, in io.Reader, out *output, d 
 func (f *rulingFlags) publish(ctx context.Context, out *output, p *policy.Policy, ingest *client.Client, signed []*entry.Entry, d *proposal) error {
 	ctx, cancel := context.WithTimeout(ctx, f.timeout.Duration)
 	defer cancel()
-	var logged []map[string]any
+	var logged []fields
 	for i, e := range signed {
 		inclusion, err := ingest.Publish(ctx, e.Leaf, p.Open)
 		if err != nil {
@@ -167,22 +169,8 @@ func (f *rulingFlags) publish(ctx context.Context, out *output, p *policy.Policy
 		}
 		r := d.rulings[i]
 		out.line("The ruling is entry %d of the log, and applies from index %d on.", inclusion.Index, r.From)
-		logged = append(logged, map[string]any{"id": e.ID, "index": inclusion.Index, "from": r.From, "subject": r.Subject.String()})
+		logged = append(logged, fields{"id": e.ID, "index": inclusion.Index, "from": r.From, "subject": r.Subject.String()})
 	}
-	out.object(map[string]any{"rulings": logged, "shown": d.shown})
-	return nil
-}
-
-// exactlyOne fails unless one of the flags has a value.
-func exactlyOne(c *cobra.Command, names ...string) error {
-	given := 0
-	for _, name := range names {
-		if c.Flags().Lookup(name).Value.String() != "" {
-			given++
-		}
-	}
-	if given != 1 {
-		return fmt.Errorf("give exactly one of --%s", strings.Join(names, ", --"))
-	}
+	out.object(fields{"rulings": logged, "shown": d.shown})
 	return nil
 }

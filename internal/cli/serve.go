@@ -10,8 +10,6 @@ import (
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
-var operatorCommands = group{"For operators:", commands{keygenCommand, serveCommand, mirrorCommand, witnessCommand, anchorCommand, relayCommand, resendCommand, benchCommand}}
-
 func serveCommand(out *output) *cobra.Command {
 	var configFile string
 	c := &cobra.Command{
@@ -37,9 +35,9 @@ func serveCommand(out *output) *cobra.Command {
 				return errors.Join(err, httpListener.Close())
 			}
 			server.Start(httpListener, grpcListener)
-			at := map[string]string{"origin": config.Key.Name, "log": config.Access.Scheme() + httpListener.Addr().String(), "ingest": grpcListener.Addr().String()}
+			at := fields{"origin": config.Key.Name, "log": config.Access.Scheme() + httpListener.Addr().String(), "ingest": grpcListener.Addr().String()}
 			if config.Access.Certificate != "" {
-				at["ingest"] = yamlfile.TLSPrefix + at["ingest"]
+				at["ingest"] = yamlfile.TLSPrefix + grpcListener.Addr().String()
 			}
 			if config.Admin != "" {
 				l, err := listen(config.Admin)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,19 +16,6 @@ import (
 
 // endOfLog stands for the index of a statement that is in no log yet, so that a retired key does not count.
 const endOfLog = math.MaxUint64
-
-// family returns a command that only holds others.
-func family(name, short string, members ...*cobra.Command) *cobra.Command {
-	var names []string
-	for _, member := range members {
-		names = append(names, member.Name())
-	}
-	c := &cobra.Command{Use: name, Short: short, RunE: func(c *cobra.Command, _ []string) error {
-		return fmt.Errorf(`follow "%s" with one of %s`, c.CommandPath(), strings.Join(names, ", "))
-	}}
-	c.AddCommand(members...)
-	return c
-}
 
 // loadStatement tells a false signature, which is a failed check, from a file that cannot be read.
 func loadStatement[T any](path string, limit int, parse func([]byte) (*T, error)) (*T, error) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,17 +12,17 @@ func TestOnlyAHopelessPaceEndsAReadingEarly(t *testing.T) {
 	const resumed = 1 << 30
 	for left, want := range map[uint64]time.Duration{359e6: time.Hour, 361e6: paceSample, 1 << 62: paceSample} {
 		synctest.Test(t, func(t *testing.T) {
-			limit, started := limitReading(t.Context(), time.Hour), time.Now()
-			defer limit.stop()
-			progress := limit.watch(func(uint64, uint64) {})
-			for done := uint64(resumed); ; done += 1000 {
-				synctest.Wait()
-				if progress(done, resumed+left); limit.ctx.Err() != nil {
-					break
+			limit, started := readingLimit{"timeout", &duration{time.Hour}}, time.Now()
+			err := limit.paced(t.Context(), func(uint64, uint64) {}, func(ctx context.Context, progress progressFunc) error {
+				for done := uint64(resumed); ; done += 1000 {
+					synctest.Wait()
+					if progress(done, resumed+left); ctx.Err() != nil {
+						return ctx.Err()
+					}
+					time.Sleep(time.Second)
 				}
-				time.Sleep(time.Second)
-			}
-			if got, err := time.Since(started), limit.explain(limit.ctx.Err()); got != want || statusOf(err) != exitNotEstablished {
+			})
+			if got := time.Since(started); got != want || statusOf(err) != exitNotEstablished {
 				t.Errorf("with %d entries left it ended after %v, with %v", left, got, err)
 			}
 		})

@@ -5,25 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollcall-log/rollcall/entry"
-	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/policy"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
-var userCommands = group{"For users:", commands{clientCommand, mcpCommand, receiptsCommand, proofCommand, verifyCommand, graphCommand}}
-
 type verifyFlags struct {
 	policyFlags
-	bodies  bodyFlags
-	proofs  []string
-	timeout *duration
+	bodies bodyFlags
+	proofs []string
+	limit  *readingLimit
 }
 
 func verifyCommand(out *output) *cobra.Command {
@@ -39,10 +35,10 @@ For a conversation, give --proof once for each turn, oldest first, and the last 
 		RunE: func(c *cobra.Command, _ []string) error { return f.run(c, out) },
 	}
 	f.add(c)
-	c.Flags().StringArrayVar(&f.proofs, "proof", nil, "the proof `file`, or one for each turn (required)")
+	c.Flags().StringArrayVar(&f.proofs, "proof", nil, "the proof `file`, or one for each turn"+requiredMark)
 	f.bodies.add(c)
 	c.Flags().StringVar(&f.log, "log", "", "also read this recent log, a `URL` or folder, to learn of revocations")
-	f.timeout = durationFlag(c, "timeout", 10*time.Minute, "with --log, exit with 3 if reading it takes longer than this")
+	f.limit = readingFlag(c, userTime)
 	return c
 }
 
@@ -123,60 +119,27 @@ func (f *verifyFlags) check(c *cobra.Command, p *policy.Policy, turns []verify.T
 	case offline:
 		return verify.CheckConversation(p, turns)
 	}
-	limit := limitReading(c.Context(), f.timeout.Duration)
-	defer limit.stop()
-	recent, err := f.readRecent(limit.ctx, p)
+	recent, err := f.readRecent(c.Context(), p, f.limit)
 	if err != nil {
-		return nil, limit.explain(err)
+		return nil, err
 	}
 	if len(turns) == 1 {
-		return one(recent.Check(limit.ctx, turns[0].Proof, turns[0].Bodies))
+		return one(recent.Check(c.Context(), turns[0].Proof, turns[0].Bodies))
 	}
-	return recent.CheckConversation(limit.ctx, turns)
+	return recent.CheckConversation(c.Context(), turns)
 }
 
 // readRecent reads the log that --log names, for its rulings.
-func (f *policyFlags) readRecent(ctx context.Context, p *policy.Policy) (*verify.Recent, error) {
+func (f *policyFlags) readRecent(ctx context.Context, p *policy.Policy, limit *readingLimit) (recent *verify.Recent, err error) {
 	switch {
 	case f.log == "":
 		return nil, errors.New("--log names no URL or folder")
 	case len(p.Rulers) == 0:
 		return nil, errors.New(`the policy lists nobody under "rulings", so no revocation in a log would count; add them, or leave out --log`)
 	}
-	return verify.ReadRecent(ctx, p, f.log)
-}
-
-func printConversation(out *output, results []verified, turns []verify.Turn) {
-	simulated := slices.ContainsFunc(results, func(v verified) bool { return v.Simulated })
-	out.line("%s", verifiedWord(simulated))
-	var except string
-	if results[len(results)-1].ReasoningUncompared {
-		except = ", but for the reasoning that it quotes, which no proof attests and anyone may have written"
-	}
-	out.paragraph("", "A conversation of %d turns. Each turn's history is exactly the earlier attested turns%s.", len(turns), except)
-	notes := []string{}
-	for i, v := range results {
-		out.line("Turn %d", i+1)
-		printResult(out, v.Result, turns[i])
-		for _, note := range append(hiddenHistory(v.Record), v.Notes...) {
-			if !slices.Contains(notes, note) {
-				notes = append(notes, note)
-			}
-		}
-	}
-	for _, note := range notes {
-		out.paragraph("", "%s", note)
-	}
-	out.object(map[string]any{"verified": true, "outcome": results[len(results)-1].Outcome, "simulated": simulated, "notes": notes, "turns": results})
-}
-
-func hiddenHistory(rec *verify.Record) []string {
-	kinds := rec.UncheckedKinds
-	if rec.Details != nil {
-		kinds = rec.Details.Unchecked
-	}
-	if !slices.Contains(kinds, chat.History) {
-		return nil
-	}
-	return []string{"The model may also have been given history that the server keeps or encrypts. No proof shows what that held."}
+	err = limit.within(ctx, func(ctx context.Context) (err error) {
+		recent, err = verify.ReadRecent(ctx, p, f.log)
+		return err
+	})
+	return recent, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/verify"
 )
@@ -19,6 +20,41 @@ func verifiedWord(simulated bool) string {
 		return "VERIFIED (SIMULATED)"
 	}
 	return "VERIFIED"
+}
+
+func printConversation(out *output, results []verified, turns []verify.Turn) {
+	simulated := slices.ContainsFunc(results, func(v verified) bool { return v.Simulated })
+	out.line("%s", verifiedWord(simulated))
+	var except string
+	if results[len(results)-1].ReasoningUncompared {
+		except = ", but for the reasoning that it quotes, which no proof attests and anyone may have written"
+	}
+	out.paragraph("", "A conversation of %d turns. Each turn's history is exactly the earlier attested turns%s.", len(turns), except)
+	notes := []string{}
+	for i, v := range results {
+		out.line("Turn %d", i+1)
+		printResult(out, v.Result, turns[i])
+		for _, note := range append(hiddenHistory(v.Record), v.Notes...) {
+			if !slices.Contains(notes, note) {
+				notes = append(notes, note)
+			}
+		}
+	}
+	for _, note := range notes {
+		out.paragraph("", "%s", note)
+	}
+	out.object(fields{"verified": true, "outcome": results[len(results)-1].Outcome, "simulated": simulated, "notes": notes, "turns": results})
+}
+
+func hiddenHistory(rec *verify.Record) []string {
+	kinds := rec.UncheckedKinds
+	if rec.Details != nil {
+		kinds = rec.Details.Unchecked
+	}
+	if !slices.Contains(kinds, chat.History) {
+		return nil
+	}
+	return []string{"The model may also have been given history that the server keeps or encrypts. No proof shows what that held."}
 }
 
 func printResult(out *output, r *verify.Result, turn verify.Turn) {

@@ -37,8 +37,7 @@ func witnessCommand(out *output) *cobra.Command {
 				return err
 			}
 			out.line("witness %s serving %q at %s", key.Name, logs.Origins(), url)
-			out.object(map[string]any{"url": url, "key": key.WitnessKey, "origins": logs.Origins()})
-
+			out.object(fields{"url": url, "key": key.WitnessKey, "origins": logs.Origins()})
 			return serveUntilStopped(c.Context(), l, w, logger)
 		},
 	}

@@ -98,7 +98,7 @@ func LogKeys(l *policy.Log) (keys []Key) {
 func Read(ctx context.Context, location string, source log.Source, options Options) (*Draft, error) {
 	d := &Draft{options: options, Policy: &policy.Policy{URL: location, LoggingDelay: time.Second, TestRoots: options.testRoots}}
 	var host string
-	if u, err := url.Parse(location); err == nil && strings.Contains(location, "://") {
+	if u, err := url.Parse(log.FrontEnds(location)[0]); err == nil && strings.Contains(location, "://") {
 		host = u.Hostname()
 	} else if d.Policy.URL, err = filepath.Abs(location); err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ var ErrFolder = errors.New("choose another folder")
 
 // ownFiles are all that a system writes at the top of its folder.
 var ownFiles = []string{"policy.yaml", "log.policy", "guard.yaml", "guard.declaration", "endpoints.json", "other.checkpoint",
-	"demo-model", "demo-agent", manifestFile, monitorDir, "log", "index", "keys", "witness-1", "witness-2", "witness-3"}
+	"demo-model", "demo-agent", "probes", "proofs", manifestFile, monitorDir, "log", "index", "keys", "witness-1", "witness-2", "witness-3"}
 
 func (s *System) has(name string) bool {
 	_, err := os.Lstat(s.Path(name))
