@@ -39,7 +39,7 @@ func TestBaseline(t *testing.T) {
 		}
 	}
 	exports := map[string]string{}
-	for _, line := range goList(t, append([]string{"-export", "-f", "{{.ImportPath}} {{.Export}}"}, public...)...) {
+	for _, line := range goList(t, append([]string{"-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "./internal/cli"}, public...)...) {
 		path, file, _ := strings.Cut(line, " ")
 		exports[path] = file
 	}
@@ -53,6 +53,7 @@ func TestBaseline(t *testing.T) {
 		packages = append(packages, pkg)
 	}
 	baseline.Check(t, "../../api/go.txt", list(packages...))
+	baseline.Check(t, "../../api/json.txt", append(printedJSON(t, compiled), servedJSON(t, compiled)...))
 }
 
 func listSource(t *testing.T, source string) []string {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,26 @@ import (
 
 func TestBaseline(t *testing.T) {
 	baseline.Check(t, "../../api/rollcall.txt", spellings(rootCommand(&output{})))
+	baseline.Check(t, "../../api/defaults.txt", defaults(rootCommand(&output{})))
+	baseline.Check(t, "../../api/routes.txt", routes(t))
+}
+
+// defaults lists what a script may leave out of each command, and what it gets then.
+func defaults(c *cobra.Command) (lines []string) {
+	var required []string
+	c.LocalFlags().VisitAll(func(f *pflag.Flag) {
+		if strings.HasSuffix(f.Usage, requiredMark) {
+			required = append(required, "--"+f.Name)
+		} else {
+			lines = append(lines, fmt.Sprintf("%s --%s defaults to %q", c.CommandPath(), f.Name, f.DefValue))
+		}
+	})
+	for _, sub := range c.Commands() {
+		if !sub.Hidden {
+			lines = append(lines, defaults(sub)...)
+		}
+	}
+	return append(lines, fmt.Sprintf("%s requires only %v", c.CommandPath(), required))
 }
 
 // spellings lists each way in which a script may name a command, its subcommands and their flags.

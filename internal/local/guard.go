@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"net"
 	"path/filepath"
 	"strings"
 	"time"
@@ -144,6 +145,8 @@ func (s *System) measuredModel(ctx context.Context, d Deployment) (map[string]st
 type Host struct {
 	// Listen is the address to use if it is free.
 	Listen string
+	// Admin, if set, is where the guard serves its health and metrics.
+	Admin net.Listener
 	// Network, if set, stands between the guard and the log.
 	Network func(grpc.ClientConnInterface) grpc.ClientConnInterface
 	// Entropy, if set, replaces the enclave's.
@@ -168,7 +171,7 @@ type Guard struct {
 
 // StartGuard starts a guard. It answers 503 until [Guard.Enrolled] returns.
 func (s *System) StartGuard(d *Declared, host Host) (*Guard, error) {
-	env := guard.Environment{TEE: host.TEE, GPUEvidence: host.GPUEvidence, Ingest: s.conn, Entropy: host.Entropy, Logger: s.Logger}
+	env := guard.Environment{TEE: host.TEE, GPUEvidence: host.GPUEvidence, Ingest: s.conn, Admin: host.Admin, Entropy: host.Entropy, Logger: s.Logger}
 	if env.TEE == nil {
 		env.TEE = simulated.TEE{Measurement: Measurement, Chip: host.Chip}
 	}
