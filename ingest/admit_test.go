@@ -137,3 +137,18 @@ func TestAForgedCopyDoesNotLandForAnEntryInFlight(t *testing.T) {
 		t.Fatalf("the entry is at %d", index)
 	}
 }
+
+func TestAnEntryInFlightLandsAtItsFirstCopy(t *testing.T) {
+	w := readyWorld(t)
+	e := numbered(1)
+	w.witnessDown.Store(true)
+	w.check(w.log.Add(w.ctx, e.Leaf)())
+	stream := w.stream()
+	w.send(stream, 0, e)
+	w.wantAccepted(stream, 0)
+	w.wantSize(2)
+	w.witnessDown.Store(false)
+	if index := w.wantIncluded(stream, 0, e); index != 0 || w.submit(e) != 0 {
+		t.Fatalf("the entry is at %d", index)
+	}
+}

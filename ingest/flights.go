@@ -45,8 +45,8 @@ func (f *flight) awaitIndex(ctx context.Context) (uint64, error) {
 type flights struct {
 	mu   sync.Mutex
 	byID map[entry.Hash]*flight
-	// byLeafHash has leaves whose signatures have been verified.
-	byLeafHash          map[entry.Hash][]byte
+	// byLeafHash has the same entries, by the one leaf of each whose signatures have been verified.
+	byLeafHash          map[entry.Hash]*gist
 	services, verifiers *pool
 }
 
@@ -56,14 +56,14 @@ func (fs *flights) get(id entry.Hash) *flight {
 	return fs.byID[id]
 }
 
-// leaves returns the admitted bytes that have each of these hashes in the tree, or nil where there are none.
-func (fs *flights) leaves(hashes []byte) (leaves [][]byte) {
+// admitted returns the entry that has each of these hashes in the tree, or nil where there is none.
+func (fs *flights) admitted(hashes []byte) (entries []*gist) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for hash := range slices.Chunk(hashes, len(entry.Hash{})) {
-		leaves = append(leaves, fs.byLeafHash[entry.Hash(hash)])
+		entries = append(entries, fs.byLeafHash[entry.Hash(hash)])
 	}
-	return leaves
+	return entries
 }
 
 func (fs *flights) land(indexes map[entry.Hash]uint64) {
@@ -72,7 +72,7 @@ func (fs *flights) land(indexes map[entry.Hash]uint64) {
 	for id, index := range indexes {
 		if f := fs.byID[id]; f != nil {
 			delete(fs.byID, id)
-			f.share.release(len(fs.byLeafHash[f.leafHash]))
+			f.share.release(len(fs.byLeafHash[f.leafHash].Leaf))
 			delete(fs.byLeafHash, f.leafHash)
 			f.index = index
 			close(f.landed)
@@ -82,7 +82,7 @@ func (fs *flights) land(indexes map[entry.Hash]uint64) {
 
 // board returns the flight of an entry that is under way or logged. Failing that it starts one, unless from is nil.
 // Looking and starting are one step, so that of two who send an entry at once only one adds it.
-func (s *Service) board(e *entry.Entry, from *submitter) (*flight, error) {
+func (s *Service) board(e *gist, from *submitter) (*flight, error) {
 	fs, leafHash := &s.flights, entry.Hash(rfc6962.DefaultHasher.HashLeaf(e.Leaf))
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
@@ -109,6 +109,7 @@ func (s *Service) board(e *entry.Entry, from *submitter) (*flight, error) {
 	}
 	// The add outlives the stream that brought the entry, since others may be waiting for it.
 	f.add = sync.OnceValue(func() func() error { return s.cfg.Log.Add(s.ctx, leaf) })
-	fs.byID[e.ID], fs.byLeafHash[leafHash] = f, leaf
+	e.isNew = true // Whatever indexes the entry, even from another leaf, ends its flight.
+	fs.byID[e.ID], fs.byLeafHash[leafHash] = f, e
 	return f, nil
 }

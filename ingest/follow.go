@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/transparency-dev/tessera/api/layout"
 
@@ -112,93 +113,27 @@ func (s *Service) indexBundle(tree *log.Tree, from cursor) (cursor, error) {
 // authentic returns the entries from an index to the end of its bundle, with nil for a leaf that is not a well-signed
 // one. Whoever runs the log can append anything, and a forged copy must not take the place of the entry whose identity
 // it has. The bundle is read only for leaves that this service has not just admitted.
-func (s *Service) authentic(tree *log.Tree, from uint64) ([]*entry.Entry, error) {
+func (s *Service) authentic(tree *log.Tree, from uint64) ([]*gist, error) {
 	n, skipped := from/layout.EntryBundleWidth, int(from%layout.EntryBundleWidth)
 	hashes, err := tree.Tile(s.ctx, 0, n)
 	if err != nil {
 		return nil, err
 	}
-	var entries []*entry.Entry
-	var stored [][]byte
-	for i, leaf := range s.flights.leaves(hashes)[skipped:] {
-		parse := entry.ParseUnverified
-		if leaf == nil {
-			if stored == nil {
-				if stored, err = tree.Bundle(s.ctx, n); err != nil {
-					return nil, err
-				}
-			}
-			leaf, parse = stored[skipped+i], entry.Parse
+	entries := s.flights.admitted(hashes)[skipped:]
+	if !slices.Contains(entries, nil) {
+		return entries, nil
+	}
+	stored, err := tree.Bundle(s.ctx, n)
+	if err != nil {
+		return nil, err
+	}
+	for i, known := range entries {
+		if known != nil {
+			continue
 		}
-		e, _ := parse(s.origin, leaf) // It is nil after an error.
-		entries = append(entries, e)
+		if e, err := entry.Parse(s.origin, stored[skipped+i]); err == nil {
+			entries[i] = gistOf(e)
+		}
 	}
 	return entries, nil
-}
-
-// An update is changes to the index that are not yet written. It sees its own.
-type update struct {
-	index  *index
-	values map[string][]byte
-	cursor
-}
-
-func (u *update) get(key string) ([]byte, error) {
-	if value, ok := u.values[key]; ok {
-		return value, nil
-	}
-	return u.index.get(key)
-}
-
-// add indexes the entry at the cursor, and returns where it first occurs.
-func (u *update) add(e *entry.Entry) (uint64, error) {
-	if first, err := getter(u.get).locate(e.ID); err != nil {
-		return 0, err
-	} else if first != nil {
-		return first.Index, nil
-	}
-	here := location{Index: u.Head.Size}
-	if e.Understood() == nil {
-		if err := u.interpret(e, &here); err != nil {
-			return 0, err
-		}
-	}
-	u.values[entryKey(e.ID)] = here.marshal()
-	return here.Index, nil
-}
-
-// interpret records what an entry means for later ones. It goes by the log alone, never by who is admitted
-// today, so that a rebuilt index is the same.
-func (u *update) interpret(e *entry.Entry, here *location) error {
-	var parent *location
-	if ref, ok := referenceOf(e); ok {
-		var err error
-		if parent, err = getter(u.get).locate(ref.id); err != nil || !ref.namesA(parent) || parent.Key != ref.signer {
-			return err
-		}
-	}
-	switch body := e.Body.(type) {
-	case *entry.Nonce:
-		u.Nonce, u.HasNonce = here.Index, true
-	case *entry.Declaration:
-		here.Role, here.Key, here.Service = entry.TypeDeclaration, body.EnrolmentKey, serviceID(body.Service)
-		u.values[enrolmentKeyKey(body.Service, body.EnrolmentKey)] = []byte{1}
-	case *entry.Blob:
-		here.Role = entry.TypeBlob
-	case *entry.Ruling:
-		if !body.Revokes {
-			u.putApproval(body, e.Signers[0], here.Index)
-		}
-	case *entry.Enrolment:
-		here.Role, here.Key, here.Declaration, here.Service = entry.TypeEnrolment, e.Signers[0], parent.Index, parent.Service
-	case *entry.Batch:
-		putTickets(u.values, body, here.Index)
-		if body.Final {
-			if earlier, err := u.get(finalKey(body.Instance)); err != nil || earlier != nil {
-				return err
-			}
-			u.values[finalKey(body.Instance)] = number(body.Admitted)
-		}
-	}
-	return nil
 }

@@ -2,11 +2,13 @@ package ingest
 
 import (
 	"context"
+	"net"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
@@ -34,6 +36,13 @@ func (s *Service) setServing(serving bool) {
 	}
 	s.health.SetServingStatus("", state)
 	s.health.SetServingStatus(pb.IngestService_ServiceDesc.ServiceName, state)
+}
+
+func callerOf(ctx context.Context) net.Addr {
+	if p, ok := peer.FromContext(ctx); ok {
+		return p.Addr
+	}
+	return nil
 }
 
 // runStream runs the parts of a stream until one returns, or the service stops. It does not wait for the

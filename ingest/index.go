@@ -75,15 +75,7 @@ func parseFixed[T cursor | location | approved | uint64](data []byte) (v T, err 
 	return v, nil
 }
 
-// A getter returns the value of a key, or nil.
-type getter func(key string) ([]byte, error)
-
-// locate returns nil if the index does not have the entry.
-func (get getter) locate(id entry.Hash) (*location, error) {
-	data, err := get(entryKey(id))
-	if data == nil {
-		return nil, err
-	}
+func parseLocation(data []byte) (*location, error) {
 	if len(data) == 8 {
 		return &location{Index: binary.BigEndian.Uint64(data)}, nil
 	}
@@ -128,12 +120,17 @@ func (x *index) get(key string) (value []byte, err error) {
 	return value, err
 }
 
+// locate returns nil if the index does not have the entry.
 func (x *index) locate(id entry.Hash) (*location, error) {
 	if l, cached := x.parents.Get(id); cached {
 		return l, nil
 	}
-	l, err := getter(x.get).locate(id)
-	if err == nil && l != nil && l.Role != 0 {
+	data, err := x.get(entryKey(id))
+	if data == nil {
+		return nil, err
+	}
+	l, err := parseLocation(data)
+	if err == nil && l.Role != 0 {
 		x.parents.Add(id, l)
 	}
 	return l, err

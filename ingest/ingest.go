@@ -67,8 +67,9 @@ type Service struct {
 	ready chan struct{}
 
 	flights flights
-	parsing *quota.Slots
-	answers answerCounters
+	// parsing and looking give each address its turns.
+	parsing, looking *quota.Slots
+	answers          answerCounters
 	// lookups has a token for each proof being assembled, and leaves has the latest leaves read for them, by index.
 	lookups chan struct{}
 	leaves  *lru.Cache[uint64, []byte]
@@ -91,9 +92,10 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	s := &Service{
 		cfg: cfg, origin: origin, health: health.NewServer(), ready: make(chan struct{}),
-		flights: flights{byID: map[entry.Hash]*flight{}, byLeafHash: map[entry.Hash][]byte{},
+		flights: flights{byID: map[entry.Hash]*flight{}, byLeafHash: map[entry.Hash]*gist{},
 			services: newPool(servicesBacklog, cfg.ServiceRate), verifiers: newPool(verifiersBacklog, cfg.VerifierRate)},
-		parsing: quota.New(runtime.GOMAXPROCS(0)), lookups: make(chan struct{}, maxLookups), followerDone: make(chan struct{}),
+		parsing: quota.New(runtime.GOMAXPROCS(0)), looking: quota.New(maxLookups / 2),
+		lookups: make(chan struct{}, maxLookups), followerDone: make(chan struct{}),
 	}
 	s.registerMetrics()
 	if s.leaves, err = lru.New[uint64, []byte](cachedLeaves); err != nil {

@@ -149,6 +149,11 @@ func (r rpc) Lookup(ctx context.Context, req *pb.LookupRequest) (*pb.LookupRespo
 		return nil, status.Errorf(codes.InvalidArgument, "name an entry or a ticket's instance by its identity, of 32 bytes and not %d", len(id))
 	}
 	what.id = entry.Hash(id)
+	release, err := r.looking.Wait(ctx, callerOf(ctx))
+	if err != nil {
+		return nil, status.FromContextError(err).Err()
+	}
+	defer release()
 	proofs, err := r.lookup(ctx, what)
 	switch {
 	case errors.Is(err, errPending):

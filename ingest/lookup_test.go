@@ -141,7 +141,7 @@ func TestTicketIndexAgreesWithAMap(t *testing.T) {
 				want[ticket] = index
 			}
 		}
-		putTickets(values, batch(instance, index, tickets...), index)
+		putTickets(values, instance, runsOf(batch(instance, index, tickets...).Records), index)
 	}
 	if err := x.write(values); err != nil {
 		t.Fatal(err)
@@ -160,7 +160,7 @@ func TestTheIndexOfAFullBatchIsSmall(t *testing.T) {
 		tickets = append(tickets, ticket)
 	}
 	values := map[string][]byte{}
-	putTickets(values, batch(entry.Hash{}, 0, tickets...), 0)
+	putTickets(values, entry.Hash{}, runsOf(batch(entry.Hash{}, 0, tickets...).Records), 0)
 	if runs := slices.Collect(maps.Values(values)); len(runs) != 1 || len(runs[0]) > 4 {
 		t.Fatalf("got %x", runs)
 	}

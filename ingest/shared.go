@@ -43,24 +43,24 @@ func (s *Service) patiently(step func() (cursor, error)) (cursor, error) {
 }
 
 // judgeFreshly is judge, except that it refuses nothing for want of an entry that another front end has just proved.
-func (s *Service) judgeFreshly(ctx context.Context, e *entry.Entry) *pb.Refused {
+func (s *Service) judgeFreshly(ctx context.Context, e *entry.Entry) (*submitter, *pb.Refused) {
 	judgedAt := s.view.Load().Head.Size
-	refused := s.judge(ctx, e)
+	from, refused := s.judge(ctx, e)
 	// A blob's signer may be an enrolment key, which only a declaration makes known.
 	if reason := refused.GetReason(); reason != unknownReference && (reason != unauthorized || e.Body.Type() != entry.TypeBlob) {
-		return refused
+		return from, refused
 	}
 	bounded, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
 	current, err := s.cfg.Log.Current(bounded)
 	if err == nil && current.Size <= judgedAt {
-		return refused
+		return nil, refused
 	}
 	if err == nil {
 		_, err = s.covering(bounded, current.Size-1)
 	}
 	if err != nil {
-		return refuse(unavailable, "this front end is behind the log; try another, or try again later")
+		return nil, refuse(unavailable, "this front end is behind the log; try another, or try again later")
 	}
 	return s.judge(ctx, e)
 }

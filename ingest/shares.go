@@ -35,27 +35,6 @@ type submitter struct {
 
 func serviceID(name string) entry.Hash { return sha256.Sum256([]byte(name)) }
 
-// submitterOf takes an entry that has been judged fit.
-func (s *Service) submitterOf(e *entry.Entry) (*submitter, error) {
-	switch body := e.Body.(type) {
-	case *entry.Declaration:
-		return &submitter{id: serviceID(body.Service)}, nil
-	case *entry.Standalone:
-		return &submitter{id: serviceID(body.Service)}, nil
-	case *entry.Blob:
-		return &submitter{id: serviceID(body.Service)}, nil
-	}
-	ref, ok := referenceOf(e)
-	if !ok {
-		return &submitter{verifier: true, id: entry.Hash(e.Signers[0])}, nil
-	}
-	parent, err := s.index.locate(ref.id)
-	if parent == nil {
-		return nil, errors.Join(err, errIndexDamaged)
-	}
-	return &submitter{id: parent.Service}, nil
-}
-
 // A pool is room for waiting entries. A submitter may hold no more of it than stays free: half if it is alone, and
 // a third each if two want all that they can get. So there is room for a newcomer, and none is set aside for the idle.
 type pool struct {

@@ -32,11 +32,12 @@ type pipeline struct {
 	sending            sync.Mutex
 }
 
+func newPipeline(s *Service, stream pb.IngestService_SubmitServer) *pipeline {
+	return &pipeline{Service: s, stream: stream, admitted: make(chan submission, maxUnanswered), accepted: make(chan submission, maxUnanswered)}
+}
+
 func (r rpc) Submit(stream pb.IngestService_SubmitServer) error {
-	p := &pipeline{
-		Service: r.Service, stream: stream,
-		admitted: make(chan submission, maxUnanswered), accepted: make(chan submission, maxUnanswered),
-	}
+	p := newPipeline(r.Service, stream)
 	return r.runStream(stream.Context(), p.receive, p.acknowledge, p.prove)
 }
 

@@ -15,16 +15,25 @@ func blockPrefix(instance entry.Hash, ticket uint64) string {
 	return "t" + string(instance[:]) + string(number(ticket/blockSize))
 }
 
-// putTickets adds the keys of the batch at index. A run is two varints: its start within the block, and its length.
-func putTickets(values map[string][]byte, b *entry.Batch, index uint64) {
-	for rest := b.Records; len(rest) > 0; {
-		first, length := rest[0].Ticket, uint64(1)
-		for length < uint64(len(rest)) && rest[length].Ticket == first+length && (first+length)%blockSize != 0 {
-			length++
+// A run is consecutive tickets of one block.
+type run struct{ first, length uint64 }
+
+func runsOf(records []entry.Record) (runs []run) {
+	for i := range records {
+		if ticket, n := records[i].Ticket, len(runs); n > 0 && ticket == runs[n-1].first+runs[n-1].length && ticket%blockSize != 0 {
+			runs[n-1].length++
+		} else {
+			runs = append(runs, run{ticket, 1})
 		}
-		key := blockPrefix(b.Instance, first) + string(number(index))
-		values[key] = binary.AppendUvarint(binary.AppendUvarint(values[key], first%blockSize), length)
-		rest = rest[length:]
+	}
+	return runs
+}
+
+// putTickets adds the keys of the batch at index. A run is two varints: its start within the block, and its length.
+func putTickets(values map[string][]byte, instance entry.Hash, runs []run, index uint64) {
+	for _, r := range runs {
+		key := blockPrefix(instance, r.first) + string(number(index))
+		values[key] = binary.AppendUvarint(binary.AppendUvarint(values[key], r.first%blockSize), r.length)
 	}
 }
 
