@@ -213,8 +213,8 @@ func (f *Follower) checkExtends(ctx context.Context, next Reading) error {
 
 // readUpTo leaves readers a true reading of some prefix after every bundle.
 func (f *Follower) readUpTo(ctx context.Context, next Reading, size uint64, progress func(done, total uint64)) error {
-	take := func(leaves [][]byte) error {
-		done := next.Auditor.Size() + uint64(len(leaves))
+	take := func(leaves audit.Parsed) error {
+		done := next.Auditor.Size() + uint64(leaves.Len())
 		step, err := next.prefix(ctx, done)
 		if err == nil {
 			err = f.append(ctx, step, leaves)
@@ -225,10 +225,10 @@ func (f *Follower) readUpTo(ctx context.Context, next Reading, size uint64, prog
 		return err
 	}
 	// This makes next's checkpoint the one that later ones must extend, as it is on disk.
-	if err := take(nil); err != nil {
+	if err := take(audit.Parsed{}); err != nil {
 		return err
 	}
-	for leaves, err := range leavesBetween(ctx, next.Tree, next.Auditor.Size(), size) {
+	for leaves, err := range leavesBetween(ctx, f.policy.Origin, next.Tree, next.Auditor.Size(), size) {
 		if err == nil {
 			err = take(leaves)
 		}
@@ -239,11 +239,11 @@ func (f *Follower) readUpTo(ctx context.Context, next Reading, size uint64, prog
 	return nil
 }
 
-func (f *Follower) append(ctx context.Context, step Reading, leaves [][]byte) error {
+func (f *Follower) append(ctx context.Context, step Reading, leaves audit.Parsed) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(leaves) > 0 {
-		if err := step.Auditor.Append(ctx, step.Tree, leaves); err != nil {
+	if leaves.Len() > 0 {
+		if err := step.Auditor.AppendParsed(ctx, step.Tree, leaves); err != nil {
 			// The auditor's memory is now ahead of its store.
 			again, reopenErr := audit.New(f.policy, f.store)
 			if reopenErr != nil {

@@ -9,19 +9,20 @@ import (
 	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/monitor/audit"
 )
 
-// bundlesAhead are read and hashed while the rules work on an earlier one. Each has at most 16 MiB.
-const bundlesAhead = 3
+// bundlesAhead are read, hashed and parsed while the rules work on an earlier one. Each has at most 16 MiB.
+const bundlesAhead = 2
 
 // leavesBetween yields the leaves from one index up to another in order, a bundle at a time.
-func leavesBetween(ctx context.Context, tree *log.Tree, from, to uint64) iter.Seq2[[][]byte, error] {
+func leavesBetween(ctx context.Context, origin string, tree *log.Tree, from, to uint64) iter.Seq2[audit.Parsed, error] {
 	const width = layout.EntryBundleWidth
 	type read struct {
-		leaves [][]byte
+		leaves audit.Parsed
 		err    error
 	}
-	return func(yield func([][]byte, error) bool) {
+	return func(yield func(audit.Parsed, error) bool) {
 		var reading sync.WaitGroup
 		defer reading.Wait()
 		ctx, cancel := context.WithCancel(ctx)
@@ -37,7 +38,7 @@ func leavesBetween(ctx context.Context, tree *log.Tree, from, to uint64) iter.Se
 						leaves = leaves[first%width:]
 						leaves = leaves[:min(uint64(len(leaves)), to-first)]
 					}
-					result <- read{leaves, err}
+					result <- read{audit.Parse(origin, leaves), err}
 				})
 			}
 			// What was read ahead must not keep a caller who has given up.

@@ -10,9 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"sync"
-	"sync/atomic"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/approval"
@@ -79,15 +76,23 @@ func (a *Auditor) Policy() *policy.Policy { return a.policy }
 // Append audits the log's next leaves, which the caller has authenticated against tree, and saves the result.
 // After an error, call [New] again: the store is as it was before the call.
 func (a *Auditor) Append(ctx context.Context, tree Tree, leaves [][]byte) error {
+	return a.AppendParsed(ctx, tree, Parse(a.policy.Origin, leaves))
+}
+
+// AppendParsed is like [Auditor.Append], for a caller who parses the next leaves meanwhile.
+func (a *Auditor) AppendParsed(ctx context.Context, tree Tree, leaves Parsed) error {
+	if leaves.Len() > 0 && leaves.origin != a.policy.Origin {
+		return fmt.Errorf("the leaves were parsed for the log %q, and the audit is of %q", leaves.origin, a.policy.Origin)
+	}
 	if a.failure == nil {
 		a.failure = a.append(ctx, tree, leaves)
 	}
 	return a.failure
 }
 
-func (a *Auditor) append(ctx context.Context, tree Tree, leaves [][]byte) error {
+func (a *Auditor) append(ctx context.Context, tree Tree, leaves Parsed) error {
 	log := prefix{ctx, tree}
-	for _, leaf := range parseAll(a.policy.Origin, leaves) {
+	for _, leaf := range leaves.leaves {
 		index := a.Size()
 		switch {
 		case errors.Is(leaf.err, entry.ErrUnsupported):
@@ -179,28 +184,6 @@ func (a *Auditor) save() error {
 	clear(a.volumes)
 	a.db.save(stateKey, &a.state)
 	return a.db.commit()
-}
-
-type parsedLeaf struct {
-	entry *entry.Entry
-	err   error
-}
-
-// parseAll checks signatures on every core, since they are most of an audit's work.
-func parseAll(origin string, leaves [][]byte) []parsedLeaf {
-	parsed := make([]parsedLeaf, len(leaves))
-	// Fixed shares would leave a core idle whenever the caller's reading holds up another.
-	var taken atomic.Int64
-	var wg sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(leaves)) {
-		wg.Go(func() {
-			for i := taken.Add(1) - 1; i < int64(len(leaves)); i = taken.Add(1) - 1 {
-				parsed[i].entry, parsed[i].err = entry.Parse(origin, leaves[i])
-			}
-		})
-	}
-	wg.Wait()
-	return parsed
 }
 
 // A prefix answers, for the length of one call, whether heads belong to the log.

@@ -235,3 +235,16 @@ func TestUnreadEntriesLeaveTheAuditIncomplete(t *testing.T) {
 		t.Errorf("resuming under another policy: %v", err)
 	}
 }
+
+func TestLeavesParsedForAnotherLogAccuseNobody(t *testing.T) {
+	f := newFixture(t)
+	f.honest()
+	a := testkit.Must(audit.New(f.policy, testkit.Store{}))
+	if err := a.AppendParsed(t.Context(), f.Log, audit.Parse("other.example/log", f.Leaves)); err == nil || a.Size() != 0 {
+		t.Fatalf("%d were taken: %v", a.Size(), err)
+	}
+	if err := a.AppendParsed(t.Context(), f.Log, audit.Parse(f.policy.Origin, f.Leaves)); err != nil {
+		t.Fatal(err)
+	}
+	same(t, "verdict", testkit.Must(a.Report(t.Context(), f.view())).Verdict, audit.Complete)
+}

@@ -84,6 +84,10 @@ func BenchmarkHistory(b *testing.B) {
 	before := heap()
 	instances := len(testkit.Must(a.Lives("", open, open)))
 	b.Logf("%d epochs, %d instances, %.1f MB for the history", a.Timeline().Epochs, instances, heap()-before)
+	var bounds []time.Time
+	for i := range time.Duration(201) {
+		bounds = append(bounds, dawn.Add(f.Now.Sub(dawn)/200*i))
+	}
 	for _, c := range []struct {
 		name  string
 		query func()
@@ -95,7 +99,7 @@ func BenchmarkHistory(b *testing.B) {
 				testkit.Must(a.Spells(life))
 			}
 		}},
-		{"traffic in 200 buckets", func() { testkit.Must(a.Traffic("", audit.Bounds(dawn, f.Now, 200))) }},
+		{"traffic in 200 buckets", func() { testkit.Must(a.Traffic("", bounds)) }},
 		{"time of an index", func() { testkit.Must(a.TimeAt(a.Size() / 2)) }},
 		{"period of 30 days", func() { testkit.Must(a.Period(b.Context(), view, "chat.example", f.Now.AddDate(0, 0, -30), open)) }},
 		{"whole report", func() { testkit.Must(a.Report(b.Context(), view)) }},

@@ -105,11 +105,16 @@ func (a *Auditor) addServices(r *Report, obstacles []string) error {
 	if err != nil {
 		return err
 	}
-	var instances []*instance
-	if err := each(a.db, instancePrefix, func(inst *instance) { instances = append(instances, inst) }); err != nil {
+	// They are read whole only one at a time, since a log may have had very many.
+	type enrolled struct {
+		ID    entry.Hash
+		Index uint64
+	}
+	var instances []enrolled
+	if err := each(a.db, instancePrefix, func(e *enrolled) { instances = append(instances, *e) }); err != nil {
 		return err
 	}
-	slices.SortFunc(instances, func(a, b *instance) int { return cmp.Compare(a.Index, b.Index) })
+	slices.SortFunc(instances, func(a, b enrolled) int { return cmp.Compare(a.Index, b.Index) })
 
 	builders := map[string]*serviceBuilder{}
 	for _, s := range a.policy.Services {
@@ -119,7 +124,11 @@ func (a *Auditor) addServices(r *Report, obstacles []string) error {
 		d := e.Body.(*entry.Declaration)
 		builders[d.Service].addDeclaration(e, d)
 	}
-	for _, inst := range instances {
+	for _, e := range instances {
+		inst, err := a.savedInstance(e.ID)
+		if err != nil {
+			return err
+		}
 		st, err := a.standing(inst, rulings)
 		if err != nil {
 			return err

@@ -33,15 +33,6 @@ type Bucket struct {
 	Declarations map[entry.Hash]Traffic
 }
 
-// Bounds divides a range into n equal parts, for [Auditor.Traffic].
-func Bounds(from, until time.Time, n int) []time.Time {
-	bounds := make([]time.Time, 0, max(n, 1)+1)
-	for i := range max(n, 1) {
-		bounds = append(bounds, from.Add(until.Sub(from)/time.Duration(max(n, 1))*time.Duration(i)))
-	}
-	return append(bounds, until)
-}
-
 // Traffic returns a bucket for each two neighbours among the ascending bounds. Over all time, the buckets add up to
 // the [Report]. A service of "" stands for all.
 func (a *Auditor) Traffic(service string, bounds []time.Time) ([]Bucket, error) {
