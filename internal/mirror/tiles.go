@@ -3,12 +3,12 @@ package mirror
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"sync/atomic"
 
 	"github.com/transparency-dev/tessera/api/layout"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rollcall-log/rollcall/internal/entrybundle"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -36,15 +36,12 @@ func (f file) path(size uint64) string {
 }
 
 // read returns the file's content, authenticated.
-func (f file) read(ctx context.Context, tree *log.Tree) (data []byte, err error) {
+func (f file) read(ctx context.Context, tree *log.Tree) ([]byte, error) {
 	if !f.bundle {
 		return tree.Tile(ctx, f.level, f.index)
 	}
 	leaves, err := tree.Bundle(ctx, f.index)
-	for _, leaf := range leaves {
-		data = append(binary.BigEndian.AppendUint16(data, uint16(len(leaf))), leaf...)
-	}
-	return data, err
+	return entrybundle.Encode(leaves), err
 }
 
 func withTile(files []file, level, index uint64) []file {

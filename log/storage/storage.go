@@ -21,8 +21,8 @@ type Backend interface {
 	Open(ctx context.Context, path string) (file io.ReadCloser, size int64, err error)
 	// Size returns how many leaves are durable and have their tiles.
 	Size(ctx context.Context) (uint64, error)
-	// Append returns nil once the leaves are durable. On shared storage they get their tiles later.
-	// With an error it returns those that may or may not be stored.
+	// Append returns nil once the leaves, of at most 65,535 bytes each, are durable. On shared storage they get
+	// their tiles later. With an error it returns those that may or may not be stored.
 	Append(ctx context.Context, leaves [][]byte) (unsure [][]byte, err error)
 	// Drain waits until Size counts the leaves that were appended here.
 	Drain(ctx context.Context) error

@@ -3,7 +3,6 @@ package tile
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"math/bits"
 	"slices"
 	"strings"
@@ -102,19 +101,6 @@ func (id ID) Split(data []byte) ([][]byte, bool) {
 		items[i], rest = rest[:size:size], rest[size:]
 	}
 	return items, rest.Empty()
-}
-
-// Bundle encodes leaves of at most 65,535 bytes each.
-func Bundle(leaves [][]byte) []byte {
-	size := 2 * len(leaves)
-	for _, leaf := range leaves {
-		size += len(leaf)
-	}
-	data := make([]byte, 0, size)
-	for _, leaf := range leaves {
-		data = append(binary.BigEndian.AppendUint16(data, uint16(len(leaf))), leaf...)
-	}
-	return data
 }
 
 // Join encodes the hashes of a tile.

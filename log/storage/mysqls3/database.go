@@ -48,7 +48,7 @@ type database struct {
 	hangUp context.CancelFunc
 }
 
-func openDatabase(ctx context.Context, cfg storage.Database, secrets engine.Secrets) (*database, error) {
+func openMySQL(ctx context.Context, cfg storage.Database, secrets engine.Secrets) (*database, error) {
 	silenceDriver()
 	open, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	db := &database{secrets: secrets, name: "rollcall" + rand.Text(), hangUp: hangUp}

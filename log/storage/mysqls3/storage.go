@@ -45,7 +45,7 @@ func connect(ctx context.Context, cfg Config) (p parts, err error) {
 	if p.bucket, err = newBucket(cfg.S3, secrets); err != nil {
 		return p, err
 	}
-	if p.db, err = openDatabase(ctx, cfg.MySQL, secrets); err != nil {
+	if p.db, err = openMySQL(ctx, cfg.MySQL, secrets); err != nil {
 		return p, err
 	}
 	if err = p.check(ctx); err == nil {

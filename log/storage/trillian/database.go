@@ -45,7 +45,7 @@ type database struct {
 	id int64
 }
 
-func openDatabase(ctx context.Context, cfg storage.Database) (*database, error) {
+func openPostgreSQL(ctx context.Context, cfg storage.Database) (*database, error) {
 	db := &database{secrets: engine.Secrets{string(cfg.Password)}}
 	// All that variables such as PGSSLMODE could change is set here or below.
 	uri := url.URL{Scheme: "postgresql", Host: cfg.Address, Path: cfg.Name, User: url.User(cfg.User), RawQuery: "sslmode=disable&passfile="}

@@ -94,7 +94,7 @@ func Open(ctx context.Context, cfg Config) (storage.Backend, error) {
 	}
 	s := &store{conn: conn, rpc: trillian.NewTrillianLogClient(conn), readers: make(chan struct{}, maxReaders)}
 	s.bundles, _ = lru.New[uint64, [][]byte](cachedBundles) // It fails only for a size below 1.
-	if s.database, err = openDatabase(ctx, cfg.PostgreSQL); err != nil {
+	if s.database, err = openPostgreSQL(ctx, cfg.PostgreSQL); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	if err := s.findTree(ctx, cfg); err != nil {

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/entrybundle"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/log/internal/tile"
 )
@@ -125,7 +126,7 @@ func (s *store) leaves(ctx context.Context, from, to uint64) (leaves [][]byte, e
 func (s *store) bundle(ctx context.Context, id tile.ID) ([]byte, error) {
 	leaves, _ := s.bundles.Get(id.Index)
 	if len(leaves) >= id.Width {
-		return tile.Bundle(leaves[:id.Width]), nil
+		return entrybundle.Encode(leaves[:id.Width]), nil
 	}
 	above := tile.ID{Index: id.Index, Width: id.Width}
 	data, err := s.tile(ctx, above)
@@ -143,7 +144,7 @@ func (s *store) bundle(ctx context.Context, id tile.ID) ([]byte, error) {
 	}
 	leaves = slices.Concat(leaves, more)
 	s.bundles.Add(id.Index, leaves)
-	return tile.Bundle(leaves), nil
+	return entrybundle.Encode(leaves), nil
 }
 
 func hashesTo(leaf, hash []byte) bool { return bytes.Equal(rfc6962.DefaultHasher.HashLeaf(leaf), hash) }
