@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/go-json-experiment/json"
-	"github.com/gofrs/flock"
-	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/durable"
@@ -35,39 +34,28 @@ const (
 type folder struct {
 	log.Source
 	dir  string
-	lock *flock.Flock
+	lock io.Closer
 }
 
 // OpenFolder returns a folder as a destination, and makes it if need be.
 func OpenFolder(dir string) (Destination, error) {
-	// The first check keeps the lock's file out of a folder that is refused.
-	if err := checkFolder(dir); err != nil {
-		return nil, err
-	}
-	if err := durable.MkdirAll(filepath.Join(dir, logstate.Dir), 0o755); err != nil {
-		return nil, fmt.Errorf("make the destination: %w", err)
-	}
-	f, err := lockFolder(dir)
+	f, err := lockFolder(dir, func(has logstate.Contents) error { return checkDestination(dir, has) })
 	if err != nil {
 		return nil, err
-	}
-	if err := checkFolder(dir); err != nil {
-		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }
 
-func checkFolder(dir string) error {
-	names, err := os.ReadDir(dir)
-	switch copied := exists(dir, logstate.Mirror); {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return fmt.Errorf("the destination must be a folder: %w", err)
-	case exists(dir, logstate.Signed) || (exists(dir, logstate.Tree) && !copied):
+func checkDestination(dir string, has logstate.Contents) error {
+	switch {
+	case has.Signed || (has.Tree && !has.Mirror):
 		return fmt.Errorf("a log is being served from %s, or has been, and may have entries of its own; copy into an empty folder", dir)
-	case copied || exists(dir, layout.CheckpointPath):
+	case has.Mirror || has.Checkpoint:
 		return nil
+	}
+	names, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	for _, name := range names {
 		if name.Name() != logstate.Dir && name.Name() != "lost+found" {
@@ -77,23 +65,16 @@ func checkFolder(dir string) error {
 	return nil
 }
 
-func exists(dir, path string) bool {
-	_, err := os.Stat(filepath.Join(dir, path))
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
-func lockFolder(dir string) (*folder, error) {
-	source, err := log.NewSource(dir)
+func lockFolder(dir string, check func(logstate.Contents) error) (*folder, error) {
+	lock, err := logstate.Lock(dir, check)
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{source, dir, flock.New(filepath.Join(dir, logstate.Lock))}
-	if locked, err := f.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("lock %s: %w", dir, err)
-	} else if !locked {
-		return nil, fmt.Errorf("a log or a mirror is writing to %s; stop it first", dir)
+	source, err := log.NewSource(dir)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
 	}
-	return f, nil
+	return &folder{source, dir, lock}, nil
 }
 
 func (f *folder) Put(_ context.Context, path string, data []byte) error {

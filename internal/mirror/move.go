@@ -18,15 +18,19 @@ import (
 type Stopped struct {
 	folder *folder
 	last   *policy.Checkpoint
+	moved  bool
 }
 
 // HoldStopped refuses a log that is running, or whose checkpoint leaves out entries that it has acknowledged.
 func HoldStopped(ctx context.Context, dir string, trust Trust) (_ *Stopped, err error) {
-	if !exists(dir, logstate.Signed) {
-		return nil, errors.New("--move needs --log with the very folder that the log was served from, since nothing else shows that it has stopped; " +
+	var moved bool
+	f, err := lockFolder(dir, func(has logstate.Contents) error {
+		if moved = has.Moved; has.Signed {
+			return nil
+		}
+		return errors.New("--move needs --log with the very folder that the log was served from, since nothing else shows that it has stopped; " +
 			"for a log in shared storage, see docs/mirrors.md")
-	}
-	f, err := lockFolder(dir)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -55,13 +59,13 @@ func HoldStopped(ctx context.Context, dir string, trust Trust) (_ *Stopped, err 
 		return nil, fmt.Errorf("the log in %s has stored %d entries and published %d, so a move would lose some; "+
 			"start it while its witnesses answer, stop it with SIGTERM, and try again", dir, stored.Size, last.Size)
 	}
-	return &Stopped{f, last}, nil
+	return &Stopped{f, last, moved}, nil
 }
 
 // CheckDestination refuses to move a log a second time, unless to a copy that is complete already. Each of two
 // copies would acknowledge entries, and the witnesses would follow only one.
 func (s *Stopped) CheckDestination(ctx context.Context, to log.Source) error {
-	if !exists(s.folder.dir, logstate.Moved) {
+	if !s.moved {
 		return nil
 	}
 	signed, err := log.ReadCheckpoint(ctx, to)

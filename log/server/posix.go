@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gofrs/flock"
 	"github.com/transparency-dev/tessera"
 	"github.com/transparency-dev/tessera/storage/posix"
 
@@ -20,13 +19,11 @@ import (
 	"github.com/rollcall-log/rollcall/log/storage"
 )
 
-const stateDir = logstate.Dir
-
 // posixBackend is Tessera's POSIX driver, kept from writing checkpoints.
 type posixBackend struct {
 	log.Source
 	dir      string
-	lock     *flock.Flock
+	lock     io.Closer
 	appender *tessera.Appender
 	reader   tessera.LogReader
 	stop     context.CancelFunc
@@ -36,19 +33,11 @@ func openPOSIX(ctx context.Context, dir string) (storage.Backend, error) {
 	if dir == "" {
 		return nil, errors.New("the log has no folder; name one")
 	}
-	// The first check keeps the lock's file out of a folder that is refused.
-	if err := checkFolder(dir); err != nil {
+	lock, err := logstate.Lock(dir, func(has logstate.Contents) error { return checkFolder(dir, has) })
+	if err != nil {
 		return nil, err
 	}
-	if err := durable.MkdirAll(filepath.Join(dir, stateDir), 0o755); err != nil {
-		return nil, fmt.Errorf("make the log's folder: %w", err)
-	}
-	b := &posixBackend{dir: dir, lock: flock.New(filepath.Join(dir, logstate.Lock))}
-	if locked, err := b.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("lock the log's folder: %w", err)
-	} else if !locked {
-		return nil, fmt.Errorf("another writer is using the log in %s; stop it first, or name another folder", dir)
-	}
+	b := &posixBackend{dir: dir, lock: lock}
 	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := b.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the log in %s: %w", dir, err), b.Close())
@@ -56,29 +45,21 @@ func openPOSIX(ctx context.Context, dir string) (storage.Backend, error) {
 	return b, nil
 }
 
-func checkFolder(dir string) error {
+func checkFolder(dir string, has logstate.Contents) error {
 	switch {
-	case exists(dir, logstate.Moved):
+	case has.Moved:
 		return fmt.Errorf("the log in %s has moved; serve it from its copy or, if that has never been served and never will be, delete %s", dir, logstate.Moved)
-	case exists(dir, logstate.Tree):
-	case exists(dir, logstate.Mirror):
+	case has.Tree:
+	case has.Mirror:
 		return fmt.Errorf(`a log is being copied into %s; run "rollcall mirror" to its end first`, dir)
-	case exists(dir, "tile"):
+	case has.Tiles:
 		return fmt.Errorf("%s has tiles but no %s folder with their state, so it is a copy for reading; "+
-			"restore the whole folder, or name an empty one", dir, stateDir)
+			"restore the whole folder, or name an empty one", dir, logstate.Dir)
 	}
 	return nil
 }
 
-func exists(elem ...string) bool {
-	_, err := os.Stat(filepath.Join(elem...))
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
 func (b *posixBackend) start(ctx context.Context) (err error) {
-	if err := checkFolder(b.dir); err != nil {
-		return err
-	}
 	engine.Silence()
 	if b.Source, err = log.NewSource(b.dir); err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
+	"github.com/rollcall-log/rollcall/internal/logstate"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/log/storage"
 )
@@ -60,7 +61,8 @@ func TestOpenRefuses(t *testing.T) {
 		},
 		`URL of witness "a"`: func(c *Config) { c.Policy = parsePolicy(strings.Replace(w.policy, "http://", "", 1)) },
 		"quorum none":        func(c *Config) { c.Policy = parsePolicy(strings.Replace(w.policy, "quorum two", "quorum none", 1)) },
-		"a copy for reading": func(c *Config) { c.Dir = without(stateDir) },
+		"a copy for reading": func(c *Config) { c.Dir = without(logstate.Dir) },
+		"must be a folder":   func(c *Config) { c.Dir = filepath.Join(c.Dir, "checkpoint") },
 		"tile/0/000.p/3":     func(c *Config) { c.Dir = without("tile") },
 		"no folder":          func(c *Config) { c.Dir = "" },
 		"negative":           func(c *Config) { c.Interval = -1 },
