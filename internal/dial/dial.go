@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,7 +30,9 @@ const PingInterval = 10 * time.Second
 // Ingest returns a connection to HOST:PORT that is made on first use, and made again whenever it breaks.
 // It is not encrypted unless an option says so: all that it carries is signed, and public once logged.
 func Ingest(address string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
+	// A URL without a port splits too, after its scheme.
+	_, port, _ := net.SplitHostPort(address)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return nil, fmt.Errorf("the ingest address %q must be HOST:PORT or tls://HOST:PORT, such as 127.0.0.1:8081", address)
 	}
 	return grpc.NewClient("passthrough:///"+address, append([]grpc.DialOption{
