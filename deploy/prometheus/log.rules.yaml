@@ -68,3 +68,12 @@ groups:
           action: >-
             If rollcall_log_backlog_bytes is high, check the disk and the witnesses. Otherwise raise the limits in the log's
             configuration, or block the sender.
+
+      - alert: RollcallLogCertificateExpiring
+        expr: rollcall_log_tls_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The TLS certificate of the log {{ $labels.instance }} has under a week left.
+          action: >-
+            Renew the files; the log takes them up with no restart. If they are new already, its warnings say why it cannot use them.

@@ -15,6 +15,7 @@ tests:
       - {series: 'rollcall_log_submissions_total{result="admitted"}', values: 0+100x80}
       - {series: 'rollcall_log_submissions_total{result="invalid"}', values: 0+0x30 1+0x50}
       - {series: 'rollcall_log_turned_away_total', values: 3+0x80}
+      - {series: 'rollcall_log_tls_certificate_expiry_timestamp_seconds', values: 700000+0x80}
     promql_expr_test:
       - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -138,3 +139,17 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="RollcallLogSheddingLoad"}', value: 1}
+
+  - name: a certificate near its end
+    interval: 30s
+    input_series:
+      - {series: 'up{job="rollcall-log"}', values: 1+0x80}
+      - {series: 'rollcall_log_tls_certificate_expiry_timestamp_seconds', values: 605400+0x80}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="RollcallLogCertificateExpiring"}', value: 1}

@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/rollcall-log/rollcall/internal/testkit/tlstest"
 )
 
 type rule struct {
@@ -69,8 +72,22 @@ func TestRulesNameOnlyWhatIsServed(t *testing.T) {
 	if want := len(files(t, "prometheus/*.rules.yaml")); len(jobs) != want {
 		t.Fatalf("Prometheus has %d jobs, want %d", len(jobs), want)
 	}
+	scraped := map[string]string{}
 	for _, j := range jobs {
-		served := strings.Split(s.await(j.Configs[0].Targets[0]+"/metrics", "rollcall_"), "\n")
+		scraped[j.Name] = s.await(j.Configs[0].Targets[0]+"/metrics", "rollcall_")
+	}
+	// The log gets TLS last, since the others then cannot reach it.
+	s.running["log"].stop()
+	authority := tlstest.New()
+	write(t, s.path("log/both.pem"), string(authority.IssueUntil(time.Unix(3e9, 0))))
+	edit(t, s.path("log/serve.yaml"), "allow_plaintext: true", "tls: {certificate: both.pem, key: both.pem}")
+	s.start("log")
+	s.tls = authority.Client()
+	s.tls.ServerName = tlstest.Name
+	scraped["rollcall-log"] += s.await("log:8082/metrics", "rollcall_log_tls_certificate_expiry_timestamp_seconds 3e+09\n")
+
+	for _, j := range jobs {
+		served := strings.Split(scraped[j.Name], "\n")
 		for _, r := range rulesIn(t, fmt.Sprintf("%s/prometheus/%s.rules.yaml", deploy, strings.TrimPrefix(j.Name, "rollcall-"))) {
 			has := func(metric, label string) {
 				if !slices.ContainsFunc(served, regexp.MustCompile(`^`+metric+`\b.*`+label).MatchString) {

@@ -3,6 +3,7 @@
 package deploytest
 
 import (
+	"crypto/tls"
 	"io"
 	"net/http"
 	"os"
@@ -35,10 +36,12 @@ type stack struct {
 	volumes   string
 	addresses map[string]string
 	running   map[string]*process
+	// tls, if set, is for all requests.
+	tls *tls.Config
 }
 
 func emptyStack(t *testing.T) *stack {
-	s := &stack{t, readYAML[composeFile](t, deploy, "compose/compose.yaml"), t.TempDir(), map[string]string{}, map[string]*process{}}
+	s := &stack{t, readYAML[composeFile](t, deploy, "compose/compose.yaml"), t.TempDir(), map[string]string{}, map[string]*process{}, nil}
 	for _, mount := range s.Services["setup"].Volumes {
 		volume, _, _ := strings.Cut(mount, ":")
 		check(t, os.Mkdir(s.path(volume), 0o700))
@@ -121,7 +124,10 @@ func (s *stack) ask(method, target, body string) (status int, answer string) {
 	request := testkit.Must(http.NewRequestWithContext(s.t.Context(), method, "http://"+s.address(host)+"/"+path, strings.NewReader(body)))
 	request.Host, request.Close = host, true
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	if s.tls != nil {
+		request.URL.Scheme = "https"
+	}
+	response, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: s.tls}}).Do(request)
 	if err != nil {
 		return 0, err.Error()
 	}

@@ -3,8 +3,6 @@ package secure
 
 import (
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -58,8 +56,13 @@ func BeyondLoopback(address string) bool {
 	if err != nil {
 		return address == "" // Listening refuses anything else, with a better message.
 	}
+	return !IsLoopback(host)
+}
+
+// IsLoopback reports whether a host is sure to be this machine.
+func IsLoopback(host string) bool {
 	ip, _ := netip.ParseAddr(host)
-	return !ip.IsLoopback() && !strings.EqualFold(host, "localhost")
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // Scheme returns that of an HTTP server with these settings, and "://".
@@ -70,19 +73,10 @@ func (s Settings) Scheme() string {
 	return "https://"
 }
 
-// Config returns nil without a certificate. The configuration takes up renewed files by itself.
+// Config is [Credentials.Restricted], for a server with one listener.
 func (s Settings) Config(logger *slog.Logger) (*tls.Config, error) {
-	if s.Certificate == "" {
-		if s.ClientCA != "" {
-			return nil, errors.New("client certificates need TLS")
-		}
-		return nil, nil
-	}
-	r := &renewing{settings: s, logger: logger}
-	if err := r.renew(); err != nil {
-		return nil, fmt.Errorf("TLS: %w", err)
-	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: r.current}, nil
+	c, err := s.Open(logger)
+	return c.Restricted(), err
 }
 
 // Wrap returns l with TLS, or as it is if config is nil.

@@ -3,6 +3,7 @@ package secure
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -94,5 +95,26 @@ func TestAFailedRenewalIsTriedAgain(t *testing.T) {
 	write(renewed, 2) // Like a change of owner, this leaves the size, time and mode as they were.
 	if inForce() == old {
 		t.Error("the files were not read again")
+	}
+}
+
+func TestListenersShareOneRenewal(t *testing.T) {
+	ca, dir := tlstest.New(), t.TempDir()
+	s := Settings{Certificate: filepath.Join(dir, "both.pem"), Key: filepath.Join(dir, "both.pem"), ClientCA: filepath.Join(dir, "clients.pem")}
+	issue := func(until time.Time) {
+		if errors.Join(os.WriteFile(s.Key, ca.IssueUntil(until), 0o600), os.Chtimes(s.Key, time.Time{}, until), os.WriteFile(s.ClientCA, ca.Root(), 0o600)) != nil {
+			t.Fatal("cannot write to", dir)
+		}
+	}
+	issue(time.Unix(1e9, 0))
+	c := testkit.Must(s.Open(slog.New(slog.DiscardHandler)))
+	renewed := time.Unix(2e9, 0)
+	if issue(renewed); !c.Expiry().Equal(renewed) {
+		t.Errorf("with no client since the renewal, the expiry is %v", c.Expiry())
+	}
+	for want, config := range map[tls.ClientAuthType]*tls.Config{tls.NoClientCert: c.Public(), tls.RequireAndVerifyClientCert: c.Restricted()} {
+		if got := testkit.Must(config.GetConfigForClient(nil)); got.ClientAuth != want || !got.Certificates[0].Leaf.NotAfter.Equal(renewed) {
+			t.Errorf("got %v until %v, want %v", got.ClientAuth, got.Certificates[0].Leaf.NotAfter, want)
+		}
 	}
 }

@@ -21,10 +21,9 @@ type Config struct {
 	Storage Storage
 	Key     *keyfile.Key
 	Policy  *policy.Log
-	// Admin may be "". Access holds for all three, and ClientCA for GRPC alone.
+	// Admin may be "". Access holds for all three, but its ClientCA for GRPC alone.
 	HTTP, GRPC, Admin string
 	Access            secure.Settings
-	ClientCA          string
 	// The rates are in bytes a second, or 0 for any. Connections is for each address, or 0 for the default.
 	ServiceRate, VerifierRate, Connections int
 	// PublicIngest is the address that verifiers are told to submit to, or "" for the gRPC port on the log's host.
@@ -97,10 +96,10 @@ func (c *Config) loadAccess(doc yamlfile.Value) {
 	}
 	if doc.Has("client_ca") {
 		file := doc.Need("client_ca")
-		if c.ClientCA = file.Path(); !doc.Has("tls") {
+		if c.Access.ClientCA = file.Path(); !doc.Has("tls") {
 			file.Fail(`needs "tls", with the log's own certificate and key`)
 		}
-		_, err := userfile.ReadRoots(c.ClientCA)
+		_, err := userfile.ReadRoots(c.Access.ClientCA)
 		file.Check(err)
 	}
 	limits := doc.Get("limits").Keys("service_bytes_per_second", "verifier_bytes_per_second", "connections_per_address")

@@ -13,7 +13,7 @@ import (
 func (s *Server) describe(ingest net.Addr) {
 	address := s.config.PublicIngest
 	if _, port, err := net.SplitHostPort(ingest.String()); address == "" && err == nil {
-		if address = ":" + port; s.grpcTLS != nil {
+		if address = ":" + port; s.credentials != nil {
 			address = yamlfile.TLSPrefix + address
 		}
 	}

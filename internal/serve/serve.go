@@ -32,7 +32,8 @@ type Server struct {
 	config      *Config
 	logger      *slog.Logger
 
-	httpTLS, grpcTLS *tls.Config
+	// credentials is nil without TLS.
+	credentials *secure.Credentials
 	// connections is how many an address may have on each listener.
 	connections int
 	metrics     *prometheus.Registry
@@ -44,11 +45,12 @@ type Server struct {
 
 // Open opens the log's storage. It refuses a folder that another writer has.
 func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) {
-	s := &Server{config: c, logger: logger, connections: cmp.Or(c.Connections, defaultConnections), metrics: prometheus.NewRegistry(),
-		failed: make(chan error, 4)}
-	if err := s.loadTLS(); err != nil {
+	credentials, err := c.Access.Open(logger)
+	if err != nil {
 		return nil, err
 	}
+	s := &Server{config: c, logger: logger, credentials: credentials, connections: cmp.Or(c.Connections, defaultConnections),
+		metrics: prometheus.NewRegistry(), failed: make(chan error, 4)}
 	shared, err := c.Storage.Open(ctx, c.Key.Name)
 	if err != nil {
 		return nil, err
@@ -72,16 +74,6 @@ func Open(ctx context.Context, c *Config, logger *slog.Logger) (*Server, error) 
 	return s, nil
 }
 
-func (s *Server) loadTLS() (err error) {
-	access := s.config.Access
-	if s.httpTLS, err = access.Config(s.logger); err != nil {
-		return err
-	}
-	access.ClientCA = s.config.ClientCA
-	s.grpcTLS, err = access.Config(s.logger)
-	return err
-}
-
 // protect counts connections before their handshake, which is work that a stranger can ask for.
 func (s *Server) protect(l net.Listener, config *tls.Config) net.Listener {
 	return secure.Wrap(quota.Listener(l, s.connections, s.turnedAway.note), config)
@@ -97,8 +89,8 @@ func HTTP(handler http.Handler, logger *slog.Logger) *http.Server {
 // Start serves tiles and proofs on one listener, and ingest on the other, until [Server.Close].
 func (s *Server) Start(httpListener, grpcListener net.Listener) {
 	s.describe(grpcListener.Addr())
-	s.serving.Go(func() { s.failed <- s.http.Serve(s.protect(httpListener, s.httpTLS)) })
-	s.serving.Go(func() { s.failed <- s.grpc.Serve(s.protect(grpcListener, s.grpcTLS)) })
+	s.serving.Go(func() { s.failed <- s.http.Serve(s.protect(httpListener, s.credentials.Public())) })
+	s.serving.Go(func() { s.failed <- s.grpc.Serve(s.protect(grpcListener, s.credentials.Restricted())) })
 	s.serving.Go(func() {
 		<-s.ingest.Done()
 		s.failed <- s.ingest.Err()
@@ -107,7 +99,7 @@ func (s *Server) Start(httpListener, grpcListener net.Listener) {
 
 // StartAdmin serves health checks and metrics, until [Server.Close].
 func (s *Server) StartAdmin(l net.Listener) {
-	s.serving.Go(func() { s.failed <- s.admin.Serve(s.protect(l, s.httpTLS)) })
+	s.serving.Go(func() { s.failed <- s.admin.Serve(s.protect(l, s.credentials.Public())) })
 }
 
 // Ready is closed once witnesses have cosigned what is stored, and entries are accepted.

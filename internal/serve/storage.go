@@ -8,13 +8,13 @@ import (
 	"io/fs"
 	"math"
 	"net"
-	"net/netip"
 	"net/url"
 	"os"
 	"regexp"
 	"strings"
 
 	"github.com/rollcall-log/rollcall/internal/about"
+	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/internal/userfile"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/log/storage"
@@ -117,7 +117,7 @@ func loadBucket(v yamlfile.Value) mysqls3.Bucket {
 	switch encrypted := u.Scheme == "https"; {
 	case v.Get("tls").Present() && v.Get("tls").Bool() != encrypted:
 		v.Get("tls").Fail("contradicts the endpoint's scheme; change one of them")
-	case !encrypted && !v.Get("tls").Present() && !isLoopback(u.Hostname()):
+	case !encrypted && !v.Get("tls").Present() && !secure.IsLoopback(u.Hostname()):
 		endpoint.Fail(`is beyond this machine and not encrypted; use https, or add "tls: false" if the network is trusted`)
 	default:
 		b.TLS = clientTLS(v, encrypted)
@@ -126,15 +126,10 @@ func loadBucket(v yamlfile.Value) mysqls3.Bucket {
 }
 
 func serviceAddress(v yamlfile.Value) string {
-	if about.CheckIngest(v.Text()) != nil || strings.HasPrefix(v.Text(), ":") {
+	if _, scheme := yamlfile.CutTLS(v.Text()); scheme || about.CheckIngest(v.Text()) != nil || strings.HasPrefix(v.Text(), ":") {
 		v.Fail("must be HOST:PORT alone, in ASCII, without a scheme, a user or a password")
 	}
 	return v.Text()
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || (err == nil && ip.IsLoopback())
 }
 
 // serviceTLS encrypts what leaves the machine, unless told not to.
@@ -143,7 +138,7 @@ func serviceTLS(v yamlfile.Value, address string) *tls.Config {
 		return clientTLS(v, v.Get("tls").Bool())
 	}
 	host, _, _ := net.SplitHostPort(address)
-	return clientTLS(v, !isLoopback(host) || v.Has("ca_file") || v.Has("cert_file"))
+	return clientTLS(v, !secure.IsLoopback(host) || v.Has("ca_file") || v.Has("cert_file"))
 }
 
 func clientTLS(v yamlfile.Value, encrypted bool) *tls.Config {

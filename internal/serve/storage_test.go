@@ -128,6 +128,7 @@ func TestLoadStorageRefusesWithoutRepeatingSecrets(t *testing.T) {
 		{onMySQLS3, "bucket: tiles", "bucket: tiles\n    prefix: ../other", "a path of"},
 		{onMySQLS3, "bucket: tiles", "bucket: tiles\n    ca_file: ca.pem", "not encrypted"},
 		{onTrillian, "127.0.0.1:5432", "postgresql://writer:s3cr3t@db:5432/rollcall", "HOST:PORT alone"},
+		{onTrillian, "127.0.0.1:8090", "tls://127.0.0.1:8090", "without a scheme"},
 		{onTrillian, "tree_id: 7", "tree_id: 7.0e18", "whole number"},
 		{onTrillian, "tree_id: 7", "ca_file: password", "holds no certificate"},
 		{onTrillian, "tree_id: 7", "cert_file: ca.pem", `"key_file" is missing`},

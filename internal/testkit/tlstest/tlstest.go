@@ -43,7 +43,10 @@ func New() *Authority {
 func (a *Authority) Root() []byte { return asPEM("CERTIFICATE", a.root.Raw) }
 
 // Issue returns a new certificate and then its key, in PEM.
-func (a *Authority) Issue() []byte {
+func (a *Authority) Issue() []byte { return a.IssueUntil(expiry) }
+
+// IssueUntil is Issue for a certificate that expires then.
+func (a *Authority) IssueUntil(expiry time.Time) []byte {
 	key := newKey()
 	leaf := &x509.Certificate{DNSNames: []string{Name}, IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: expiry}
 	return append(asPEM("CERTIFICATE", testkit.Must(x509.CreateCertificate(rand.Reader, leaf, a.root, key.Public(), a.key))),
