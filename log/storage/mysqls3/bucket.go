@@ -2,9 +2,7 @@ package mysqls3
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -94,44 +92,6 @@ func newBucket(cfg Bucket, secrets engine.Secrets) (*bucket, error) {
 	}
 	b.client = s3.NewFromConfig(b.sdk, b.options)
 	return b, nil
-}
-
-// amend sees every request, Tessera's too.
-func amend(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
-	switch request := in.Parameters.(type) {
-	case *s3.PutObjectInput:
-		if strings.Contains(aws.ToString(request.CacheControl), "immutable") {
-			request.CacheControl = aws.String(engine.CacheTiles)
-		}
-	case *s3.DeleteObjectsInput:
-		// S3 refuses an empty list, so Tessera's collector would stop for good at a bundle that never had parts.
-		if len(request.Delete.Objects) == 0 {
-			return middleware.InitializeOutput{Result: &s3.DeleteObjectsOutput{}}, middleware.Metadata{}, nil
-		}
-	}
-	return next.HandleInitialize(ctx, in)
-}
-
-// tesseraOptions puts Tessera's files under the prefix. If Tessera is told the prefix, it adds it twice when it
-// writes a tile again after a crash, and the log never grows from there.
-func (b *bucket) tesseraOptions(o *s3.Options) {
-	b.options(o)
-	o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
-		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("prefix", b.addPrefix), middleware.Before)
-	})
-}
-
-// addPrefix leaves deletions alone, since their keys come from a listing.
-func (b *bucket) addPrefix(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
-	switch request := in.Parameters.(type) {
-	case *s3.GetObjectInput:
-		request.Key = b.key(*request.Key)
-	case *s3.PutObjectInput:
-		request.Key = b.key(*request.Key)
-	case *s3.ListObjectsV2Input:
-		request.Prefix = b.keysUnder(*request.Prefix)
-	}
-	return next.HandleInitialize(ctx, in)
 }
 
 func (b *bucket) keysUnder(prefix string) *string {
@@ -227,31 +187,6 @@ func (b *bucket) Update(ctx context.Context, file string, change func([]byte) ([
 	return b.secrets.Temporary("S3", fmt.Errorf("other front ends keep changing %s", file))
 }
 
-// check tries all that a log needs of the bucket. Some services ignore the conditions of a write, and on those a
-// slow front end could put the checkpoint back.
-func (b *bucket) check(ctx context.Context) error {
-	file := ".state/probe-" + rand.Text()
-	// Without the right to list, S3 will not say that an object is missing.
-	_, err := b.list(ctx, file)
-	if err == nil {
-		err = b.swap(ctx, file, nil, []byte("1"))
-	}
-	if err != nil {
-		return b.explain(err)
-	}
-	again, other := b.swap(ctx, file, nil, []byte("2")), b.swap(ctx, file, aws.String(`"00000000000000000000000000000000"`), []byte("3"))
-	_, err = b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: b.key(file)})
-	for _, outcome := range []error{again, other} {
-		if outcome == nil || codeOf(outcome) == "NotImplemented" {
-			return fmt.Errorf("the S3 service of the bucket %q does not honour If-Match and If-None-Match on writes, "+
-				"so the checkpoint could go back; upgrade it, or use another", b.name)
-		} else if !lostRace(outcome) {
-			err = cmp.Or(err, outcome)
-		}
-	}
-	return b.explain(err)
-}
-
 // list returns the names of up to 1,000 files that start with a prefix.
 func (b *bucket) list(ctx context.Context, prefix string) (keys []*string, err error) {
 	page, err := b.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: b.keysUnder(prefix)})
@@ -262,19 +197,4 @@ func (b *bucket) list(ctx context.Context, prefix string) (keys []*string, err e
 		keys = append(keys, object.Key)
 	}
 	return keys, nil
-}
-
-func (b *bucket) explain(err error) error {
-	advice, ok := map[string]string{
-		"NoSuchBucket":                 "does not exist; make it first",
-		"InvalidAccessKeyId":           "does not know the access key",
-		"SignatureDoesNotMatch":        "refuses the secret key",
-		"AccessDenied":                 "denies access; the key must be allowed to list the bucket, and to get, put and delete its objects",
-		"PermanentRedirect":            "is at another endpoint",
-		"AuthorizationHeaderMalformed": "is in another region",
-	}[codeOf(err)]
-	if !ok {
-		return b.secrets.Temporary("S3", err)
-	}
-	return fmt.Errorf("the S3 bucket %q %s (%s)", b.name, advice, codeOf(err))
 }
