@@ -1,7 +1,6 @@
 package log_test
 
 import (
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -127,12 +126,7 @@ func TestLimitsApplyAfterDecompression(t *testing.T) {
 	f := filesAt(3)
 	f["checkpoint"] = make([]byte, policy.MaxCheckpointSize+1)
 	f["tile/0/000.p/2"] = make([]byte, 1<<20)
-	src := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Encoding", "gzip")
-		z := gzip.NewWriter(w)
-		defer z.Close()
-		_, _ = z.Write(f[r.URL.Path[1:]])
-	})
+	src := compressed(t, f)
 	if leaves, err := readAll(t.Context(), log.NewTree(src, headAt(3))); len(leaves) != 3 {
 		t.Errorf("got %d leaves and %v", len(leaves), err)
 	}

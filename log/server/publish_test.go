@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -13,9 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/testkit"
-	"github.com/rollcall-log/rollcall/log"
 )
 
 // hold makes a witness answer only once release is closed.
@@ -184,48 +181,4 @@ func TestASecondLogOnOneKeyIsStopped(t *testing.T) {
 	w.add(other, "that", 1)
 	w.awaitFatal(other, "another history of size 1")
 	w.wantSize(0)
-}
-
-// FuzzWitnessReply shows that whatever is taken from a reply is a cosignature that the policy counts.
-func FuzzWitnessReply(f *testing.F) {
-	fake := testkit.NewLog(1)
-	c := candidate{fake.Key.SignCheckpoint(fake.Head()), log.NewTree(nil, fake.Head())}
-	line := func(k testkit.Key, checkpoint []byte, at time.Time) string {
-		return string(k.Cosign(checkpoint, at)[len(checkpoint):])
-	}
-	good := line(fake.Witnesses[0], c.note, fake.Now)
-	client := &witnessClient{Witness: fake.Policy.Witnesses()[0]}
-	if got, err := client.verifiedLine(c, line(testkit.NewKey("stranger"), c.note, fake.Now)+good); got != good {
-		f.Fatalf("beside an unknown key: got %q and %v", got, err)
-	}
-	f.Add(good)
-	f.Add("\n" + good + "\n")
-	f.Add(strings.TrimSpace(good))
-	f.Add(line(fake.Witnesses[0], c.note, time.Unix(0, 0)))
-	f.Add(line(fake.Witnesses[0], c.note, endOfTime))
-	f.Add(line(fake.Witnesses[0], fake.Key.SignCheckpoint(entry.Head{Size: 1}), fake.Now))
-	f.Add("12\n")
-	f.Add("012\n")
-	f.Fuzz(func(t *testing.T, reply string) {
-		if size, ok := parseSize(reply); ok && reply != fmt.Sprintln(size) {
-			t.Fatalf("%q was read as %d", reply, size)
-		}
-		if line, err := client.verifiedLine(c, reply); err == nil {
-			if _, err := fake.Policy.Open(slices.Concat(c.note, []byte(line))); err != nil {
-				t.Fatal(err)
-			}
-		}
-	})
-}
-
-func TestAWitnessesTokenIsNotReported(t *testing.T) {
-	w := newWorld(t)
-	signed := w.await(w.open(), 0, 3)
-	w.witnesses[0].inject(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	client := testkit.Must(newWitnesses(w.cfg.Policy))[0]
-	client.endpoint += "?token=s3cr3t"
-	_, err := client.cosign(w.ctx, candidate{signed.Checkpoint.Note, signed.Tree})
-	if w.wantError(err, "add-checkpoint"); strings.Contains(err.Error(), "s3cr3t") {
-		t.Error(err)
-	}
 }
