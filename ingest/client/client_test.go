@@ -3,17 +3,20 @@ package client_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+	"unicode"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/ingest/client"
@@ -47,9 +50,7 @@ func refuse(reason pb.RefusalReason, message string) step {
 }
 
 func include(path ...[]byte) step {
-	return func(stream pb.IngestService_SubmitServer) error {
-		return stream.Send(&pb.SubmitResponse{Answer: &pb.SubmitResponse_Included{Included: &pb.Included{Index: 7, Path: path}}})
-	}
+	return send(included(7, nil, path...))
 }
 
 func fail(code codes.Code) step {
@@ -112,4 +113,51 @@ func TestNonsenseIsNotRetried(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+}
+
+func send(answer *pb.SubmitResponse) step {
+	return func(stream pb.IngestService_SubmitServer) error { return stream.Send(answer) }
+}
+
+func included(index uint64, checkpoint []byte, path ...[]byte) *pb.SubmitResponse {
+	return &pb.SubmitResponse{Answer: &pb.SubmitResponse_Included{Included: &pb.Included{Index: index, Checkpoint: checkpoint, Path: path}}}
+}
+
+func TestTheLargestAnswer(t *testing.T) {
+	const framing = 8
+	for over := range 2 {
+		answer := included(0, make([]byte, 256<<10-framing+over))
+		if _, err := submit(t, send(answer)); proto.Size(answer) != 256<<10+over || (err != nil) != (over == 1) ||
+			(err != nil && !strings.Contains(err.Error(), "262144")) {
+			t.Errorf("%d bytes: got %v", proto.Size(answer), err)
+		}
+	}
+}
+
+// FuzzAnswer ends a stream with any message and any status. Whatever the log says, an error is one short line.
+func FuzzAnswer(f *testing.F) {
+	refusal := &pb.SubmitResponse{Answer: &pb.SubmitResponse_Refused{Refused: &pb.Refused{Reason: pb.RefusalReason_REFUSAL_REASON_STALE, Message: "\x1b[2J"}}}
+	for _, answer := range []*pb.SubmitResponse{refusal, included(7, []byte("a"), make([]byte, 32)), included(7, nil, []byte("\n"))} {
+		f.Add(testkit.Must(proto.Marshal(answer)), uint8(codes.OK), "")
+	}
+	f.Add([]byte{}, uint8(codes.PermissionDenied), "\x1b[2J\nlogged")
+	f.Add([]byte{}, uint8(codes.Unknown), strings.Repeat("x", 10_000))
+	f.Add([]byte{}, uint8(codes.Internal), "x509:\x1b[2J")
+	f.Fuzz(func(t *testing.T, message []byte, code uint8, text string) {
+		answer := new(pb.SubmitResponse)
+		if proto.Unmarshal(message, answer) != nil {
+			return
+		}
+		proof, err := submit(t, func(stream pb.IngestService_SubmitServer) error {
+			_ = stream.Send(answer) // A failure shows as a missing proof.
+			return status.Error(codes.Code(code), text)
+		}, busy)
+		if shown := fmt.Sprint(err); strings.ContainsFunc(shown, unicode.IsControl) || len(shown) > 6000 {
+			t.Fatalf("got the error %q", err)
+		}
+		if said := answer.GetIncluded(); err == nil &&
+			(said == nil || proof.Index != said.GetIndex() || len(proof.Path) != len(said.GetPath()) || string(proof.Leaf) != "leaf") {
+			t.Fatalf("%v was taken for %+v", answer, proof)
+		}
+	})
 }
