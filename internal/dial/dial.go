@@ -110,7 +110,13 @@ func Policy(p *policy.Policy) (failover.FrontEnd, error) {
 		if err != nil {
 			return nil, fmt.Errorf(`the policy's "ingest_tls": %w`, err)
 		}
-		config.Certificates = []tls.Certificate{pair}
+		// A monitor outlives a short-lived certificate. While a renewal is half done, the first one is tried.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			if renewed, err := userfile.ReadKeyPair(files.Certificate, files.Key); err == nil {
+				return &renewed, nil
+			}
+			return &pair, nil
+		}
 	}
 	return Dialer{TLS: config}.FrontEnds(p.Ingest)
 }
