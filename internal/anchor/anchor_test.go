@@ -1,8 +1,12 @@
 package anchor
 
 import (
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -202,6 +206,29 @@ func FuzzAnchor(f *testing.F) {
 		}
 		if a.recorded(keys) == nil {
 			wantSameClaim(t, a, genuine)
+		}
+	})
+}
+
+// FuzzKeys shows that no key of an accepted file is dropped, and none invented.
+func FuzzKeys(f *testing.F) {
+	one := string(testkit.Must(os.ReadFile("testdata/rekor.pem")))
+	two := string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: testkit.Must(x509.MarshalPKIXPublicKey(anchorKey.Private.Public()))}))
+	f.Add(one)
+	f.Add("The old key:\r\n" + one + " " + strings.ReplaceAll(two, "\n", "\n "))
+	f.Add(one + two[:50])
+	f.Fuzz(func(t *testing.T, text string) {
+		keys, err := ParseKeys([]byte(text))
+		if err != nil {
+			return
+		}
+		if len(keys) == 0 || len(keys) > strings.Count(text, "BEGIN PUBLIC KEY") {
+			t.Fatalf("got %d keys", len(keys))
+		}
+		for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+			if keys[sha256.Sum256(block.Bytes)] == nil {
+				t.Fatalf("the block %x was dropped", block.Bytes)
+			}
 		}
 	})
 }

@@ -86,7 +86,7 @@ func loadDatabase(v yamlfile.Value) storage.Database {
 	db := storage.Database{
 		Address:  serviceAddress(v.Need("address")),
 		Name:     matching(v.Need("database"), plainName, "a name of up to 64 letters, digits and _$.-"),
-		User:     matching(v.Need("user"), userName, "a name of letters, digits and _$.@-, without the password"),
+		User:     matching(v.Need("user"), userName, "a name of up to 128 letters, digits and _$.@-, without the password"),
 		Password: loadSecret(v, "password", false),
 	}
 	db.TLS = serviceTLS(v, db.Address)
@@ -99,21 +99,21 @@ func loadBucket(v yamlfile.Value) mysqls3.Bucket {
 		"tls", "ca_file", "cert_file", "key_file")
 	b := mysqls3.Bucket{
 		Region:    "us-east-1",
-		Name:      matching(v.Need("bucket"), bucketName, `a bucket's name alone, in lower case; a folder in it goes under "prefix"`),
-		Prefix:    matching(v.Get("prefix"), prefixPath, "a path of letters, digits and ._-, such as logs/2027"),
+		Name:      matching(v.Need("bucket"), bucketName, `a bucket's name alone, of up to 63 characters in lower case; a folder in it goes under "prefix"`),
+		Prefix:    matching(v.Get("prefix"), prefixPath, "a path of up to 512 letters, digits and ._-, such as logs/2027"),
 		AccessKey: loadSecret(v, "access_key", true),
 		SecretKey: loadSecret(v, "secret_key", true),
 	}
 	if v.Get("region").Present() {
-		b.Region = strings.ToLower(matching(v.Get("region"), plainName, "a name such as eu-west-1"))
+		b.Region = strings.ToLower(matching(v.Get("region"), plainName, "a name of up to 64 characters, such as eu-west-1"))
 	}
 	endpoint := v.Need("endpoint")
 	u, err := url.Parse(endpoint.Text())
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
 		endpoint.Fail("must be like https://s3.eu-west-1.amazonaws.com, without a user, a bucket or a query")
 		return b
 	}
-	b.Endpoint = u.Scheme + "://" + u.Host
+	b.Endpoint = (&url.URL{Scheme: u.Scheme, Host: u.Host}).String()
 	switch encrypted := u.Scheme == "https"; {
 	case v.Get("tls").Present() && v.Get("tls").Bool() != encrypted:
 		v.Get("tls").Fail("contradicts the endpoint's scheme; change one of them")

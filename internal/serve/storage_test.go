@@ -3,14 +3,20 @@ package serve
 import (
 	"encoding/pem"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/rollcall-log/rollcall/internal/secure"
+	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/log/storage"
 	"github.com/rollcall-log/rollcall/log/storage/mysqls3"
 	"github.com/rollcall-log/rollcall/log/storage/trillian"
@@ -121,6 +127,7 @@ func TestLoadStorageRefusesWithoutRepeatingSecrets(t *testing.T) {
 		{onMySQLS3, "user: writer", "user: writer:s3cr3t", "without the password"},
 		{onMySQLS3, "database: rollcall", "database: rollcall?password=s3cr3t", "a name of"},
 		{onMySQLS3, "http://127", "http://key:s3cr3t@127", "without a user"},
+		{onMySQLS3, "http://127.0.0.1", "https://", "must be like"},
 		{onMySQLS3, ":9000", ":9000/tiles", "a bucket or a query"},
 		{onMySQLS3, "127.0.0.1:9000", "s3.example", "not encrypted"},
 		{onMySQLS3, "bucket: tiles", "bucket: tiles\n    tls: true", "contradicts"},
@@ -139,4 +146,60 @@ func TestLoadStorageRefusesWithoutRepeatingSecrets(t *testing.T) {
 			t.Errorf("%q: got %v, want the line and %q", tt.to, err, tt.says)
 		}
 	}
+}
+
+func TestTheLongestNamesInStorage(t *testing.T) {
+	for _, tt := range []struct {
+		from, to string
+		most     int
+	}{
+		{"database: rollcall", "database: ", 64}, {"user: writer", "user: ", 128}, {"bucket: tiles", "bucket: ", 63},
+		{"bucket: tiles", "bucket: tiles\n    region: ", 64}, {"bucket: tiles", "bucket: tiles\n    prefix: ", 512},
+	} {
+		for over := range 2 {
+			_, err := loadWithStorage(t, strings.Replace(onMySQLS3, tt.from, tt.to+strings.Repeat("a", tt.most+over), 1))
+			if (err != nil) != (over == 1) || (err != nil && !strings.Contains(err.Error(), fmt.Sprint("up to ", tt.most))) {
+				t.Errorf("%q with %d bytes: got %v", tt.to, tt.most+over, err)
+			}
+		}
+	}
+}
+
+// FuzzStorage varies the values that go into connection strings and URLs. It opens no storage.
+func FuzzStorage(f *testing.F) {
+	f.Setenv("TEST_SECRET", secret)
+	f.Add("db.example:3306", "rollcall", "writer@host", "https://s3.example/", "/logs/2027/")
+	f.Add("[::1]:3306", "a$b", "writer", "http://LOCALHOST:9000", "a")
+	f.Add("a:b@tcp(db:1)/c", "a?tls=false", "a:b", "http://s3.example", "a/../b")
+	path := filepath.Join(f.TempDir(), "serve.yaml")
+	f.Fuzz(func(t *testing.T, address, database, user, endpoint, prefix string) {
+		text := fmt.Appendf(nil, "version: 1\nstorage:\n  mysql: {address: %+q, database: %+q, user: %+q}\n"+
+			"  s3: {endpoint: %+q, bucket: tiles, prefix: %+q, access_key_env: TEST_SECRET, secret_key_env: TEST_SECRET}\n", address, database, user, endpoint, prefix)
+		if err := os.WriteFile(path, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		doc, err := yamlfile.Load(path, "storage")
+		if err != nil {
+			return
+		}
+		got := loadStorage(doc).MySQLS3
+		if doc.Err() != nil {
+			return
+		}
+		db, c := got.MySQL, mysql.NewConfig()
+		c.Net, c.Addr, c.DBName, c.User, c.Passwd = "tcp", db.Address, db.Name, db.User, secret
+		if read, err := mysql.ParseDSN(c.FormatDSN()); err != nil || read.Addr != db.Address || read.DBName != db.Name || read.User != db.User || read.Passwd != secret {
+			t.Fatalf("%+v does not survive a connection string: %v", db, err)
+		}
+		site, err := url.Parse(got.S3.Endpoint)
+		if err != nil || site.User != nil || site.Path != "" || site.Hostname() == "" {
+			t.Fatalf("the endpoint %q was accepted: %v", got.S3.Endpoint, err)
+		}
+		if (db.TLS == nil && secure.BeyondLoopback(db.Address)) || (got.S3.TLS == nil && !secure.IsLoopback(site.Hostname())) {
+			t.Fatalf("%+v would leave the machine in the clear", got)
+		}
+		if folder := strings.Trim(got.S3.Prefix, "/"); folder != "" && !fs.ValidPath(folder) {
+			t.Fatalf("the prefix %q was accepted", got.S3.Prefix)
+		}
+	})
 }
