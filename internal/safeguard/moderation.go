@@ -60,7 +60,9 @@ func (s *moderation) counted(result moderationResult) ([]string, error) {
 		}
 		counted[category], explained = flagged, explained || flagged
 	}
-	counted["flagged"] = *result.Flagged && !explained
+	if *result.Flagged && !explained {
+		counted["flagged"] = true
+	}
 	for category, threshold := range s.thresholds {
 		if result.Scores[category] == nil {
 			return nil, fmt.Errorf("its server's answer has no score for %s; check the name under thresholds", category)

@@ -84,6 +84,7 @@ func TestModerationVerdicts(t *testing.T) {
 		result(`"flagged":false,"category_scores":{"hate":0.5}`):                                     "block hate",
 		result(`"flagged":true,"categories":{"self-harm/intent":true},"category_scores":{"hate":0}`): "block self-harm/intent",
 		result(`"flagged":true,"category_scores":{"hate":0}`):                                        "block flagged",
+		result(`"flagged":true,"categories":{"flagged":true},"category_scores":{"hate":0}`):          "block flagged",
 		result(`"flagged":false,"category_scores":{"hate":null}`):                                    "error",
 		result(`"flagged":true,"categories":{"private words":true},"category_scores":{"hate":0}`):    "error",
 		result(`"category_scores":{"hate":0}`):                                                       "error",
