@@ -124,6 +124,10 @@ func LoadDeclared(path string) (*Declared, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseDeclared(path, text)
+}
+
+func parseDeclared(path string, text []byte) (*Declared, error) {
 	var f declaredFile
 	if json.Unmarshal(text, &f, json.RejectUnknownMembers(true)) != nil || f.Format != declaredFormat {
 		return nil, fmt.Errorf(`%s is not a %s file, as "rollcall declare" writes`, path, declaredFormat)

@@ -79,6 +79,10 @@ func Read(path, origin string) (*entry.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parse(path, data, origin)
+}
+
+func parse(path string, data []byte, origin string) (*entry.Entry, error) {
 	leaf, ok := bytes.CutPrefix(data, []byte(header))
 	if !ok {
 		return nil, fmt.Errorf("%s does not start as a %s file does; if it is a copy, copy it again as binary", path, format)

@@ -84,3 +84,18 @@ func TestReadNamesTheFileAndTheCause(t *testing.T) {
 	check(t, os.Mkdir(path, 0o700))
 	refuses(testkit.Origin, "not a plain file")
 }
+
+func FuzzFile(f *testing.F) {
+	batch, declaration := signed()
+	f.Add([]byte(header + string(batch.Leaf)))
+	f.Add([]byte(header + string(declaration.Leaf)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		e, err := parse("x.batch", data, testkit.Origin)
+		if err != nil {
+			return
+		}
+		if _, isBatch := e.Body.(*entry.Batch); !isBatch || header+string(e.Leaf) != string(data) {
+			t.Errorf("it gave %+v", e.Body)
+		}
+	})
+}

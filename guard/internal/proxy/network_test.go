@@ -56,3 +56,15 @@ func (l *pipeListener) Close() error {
 }
 
 func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe.invalid"} }
+
+func serveByCalls(_ *testing.T, h http.Handler) (string, http.RoundTripper) {
+	return "http://calls.invalid", handlerTransport{h}
+}
+
+type handlerTransport struct{ http.Handler }
+
+func (h handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, r)
+	return w.Result(), nil
+}
