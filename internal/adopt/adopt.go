@@ -1,14 +1,12 @@
-// Package adopt fetches the policy that a monitor publishes. Only a fingerprint that came by another channel makes
-// it worth anything, so nothing is returned without one.
+// Package adopt publishes a monitor's policy, and fetches it for a user. Only a fingerprint that came by another
+// channel makes it worth anything, so nothing is fetched without one.
 package adopt
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,7 +14,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/rollcall-log/rollcall/internal/fingerprint"
 	"github.com/rollcall-log/rollcall/internal/userfile"
@@ -138,26 +135,7 @@ func (s *site) findPolicy() ([]byte, error) {
 
 // gather checks where the policy points before loading it, since loading follows its paths.
 func (a *Adopted) gather(s *site, served []byte) error {
-	text, err := userfile.Text(served)
-	if err != nil {
-		return err
-	}
-	var doc yaml.Node
-	if err := yaml.Unmarshal(text, &doc); err != nil || len(doc.Content) == 0 || doc.Content[0].Kind != yaml.MappingNode {
-		return errors.New("it is not a policy")
-	}
-	dropComments(doc.Content[0])
-	clean := bytes.NewBufferString("# Adopted from a monitor. It is a copy, and does not follow the monitor's later changes.\n")
-	encoder := yaml.NewEncoder(clean)
-	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(doc.Content[0]), encoder.Close()); err != nil {
-		return err
-	}
-	var keys []string
-	for pair := range slices.Chunk(doc.Content[0].Content, 2) {
-		keys = append(keys, pair[0].Value)
-	}
-	names, err := logPolicies(clean.Bytes(), keys)
+	kept, names, err := screen(served)
 	if err != nil {
 		return err
 	}
@@ -165,7 +143,8 @@ func (a *Adopted) gather(s *site, served []byte) error {
 		if served, err = s.read(name, yamlfile.MaxSize); err != nil {
 			return err
 		}
-		if text, err = userfile.Text(served); err != nil {
+		text, err := userfile.Text(served)
+		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		l, err := policy.ParseLog(text)
@@ -174,16 +153,30 @@ func (a *Adopted) gather(s *site, served []byte) error {
 		}
 		a.Files[name] = l.Marshal()
 	}
-	a.Files[policyFile] = clean.Bytes()
+	a.Files[policyFile] = kept
 	a.Policy, err = load(a.Files)
 	return err
 }
 
-func dropComments(n *yaml.Node) {
-	n.HeadComment, n.LineComment, n.FootComment = "", "", ""
-	for _, child := range n.Content {
-		dropComments(child)
+// screen returns a served policy as it is to be saved, and the files that it names.
+func screen(served []byte) (kept []byte, names []string, err error) {
+	text, err := userfile.Text(served)
+	if err != nil {
+		return nil, nil, err
 	}
+	top, err := parseBare(text)
+	if err != nil {
+		return nil, nil, err
+	}
+	if kept, err = marshal("Adopted from a monitor. It is a copy, and does not follow the monitor's later changes.", top); err != nil {
+		return nil, nil, err
+	}
+	var keys []string
+	for pair := range slices.Chunk(top.Content, 2) {
+		keys = append(keys, pair[0].Value)
+	}
+	names, err = logPolicies(kept, keys)
+	return kept, names, err
 }
 
 // logPolicies returns the files that a policy names. It fails if the policy points anywhere else on this machine.
@@ -210,22 +203,4 @@ func logPolicies(text []byte, keys []string) (names []string, err error) {
 		}
 	}
 	return names, doc.Err()
-}
-
-func load(files map[string][]byte) (*policy.Policy, error) {
-	dir, err := os.MkdirTemp("", "rollcall-policy-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	for name, text := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), text, 0o600); err != nil {
-			return nil, err
-		}
-	}
-	p, err := policy.Load(filepath.Join(dir, policyFile))
-	if err != nil {
-		return nil, errors.New(strings.ReplaceAll(err.Error(), dir+string(filepath.Separator), ""))
-	}
-	return p, nil
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rollcall-log/rollcall/internal/adopt"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/policy"
@@ -101,7 +102,7 @@ func TestAPublishedPolicyTrustsTheSameAndShowsNothingPrivate(t *testing.T) {
 		t.Errorf("the adopted policy is %+v", adopted)
 	}
 	config.Logs[0].Policy.Grace++
-	if _, err := publicPolicy(config.Logs[0].Publish, config.Logs[0].Policy); err == nil {
+	if _, err := adopt.Publish(config.Logs[0].Publish, config.Logs[0].Policy, nil, time.Time{}); err == nil {
 		t.Error("a file that says something else was published")
 	}
 }

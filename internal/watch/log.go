@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -79,13 +80,12 @@ func (l *Log) open() (err error) {
 		return err
 	}
 	if l.config.Publish != "" {
-		if l.published, err = publicPolicy(l.config.Publish, l.policy); err != nil {
-			return err
+		var key ed25519.PrivateKey
+		if l.config.Key != nil {
+			key = l.config.Key.Private
 		}
-		if key := l.config.Key; key != nil {
-			if l.published[adopt.SignatureFile], err = adopt.Sign(key.Private, l.policy, time.Now()); err != nil {
-				return err
-			}
+		if l.published, err = adopt.Publish(l.config.Publish, l.policy, key, l.now()); err != nil {
+			return err
 		}
 	}
 	if l.config.Key != nil {
