@@ -8,12 +8,9 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall-log/rollcall/internal/fingerprint"
 	"github.com/rollcall-log/rollcall/internal/userfile"
@@ -62,7 +59,7 @@ func Fetch(ctx context.Context, location string, confirmed fingerprint.Fingerpri
 		return a, nil
 	}
 	// The served fingerprint is not shown: pasting it into the command would confirm nothing.
-	signed, err := site.read(SignatureFile, maxSignatureSize)
+	signed, err := site.read(signatureFile, maxSignatureSize)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		err = errors.New("no key has signed it")
@@ -75,62 +72,6 @@ func Fetch(ctx context.Context, location string, confirmed fingerprint.Fingerpri
 		return nil, fmt.Errorf("the published policy has another fingerprint, and %w; ask the monitor's operator whether it has changed; %w", err, ErrRefused)
 	}
 	return a, nil
-}
-
-type site struct {
-	ctx    context.Context
-	source log.Source
-	// prefix leads to the policy's files.
-	prefix string
-}
-
-func (s *site) read(name string, limit int) ([]byte, error) {
-	data, err := s.source.ReadFile(s.ctx, s.prefix+name, limit)
-	if errors.Is(err, log.ErrUnreachable) {
-		return nil, unreachableError{err}
-	}
-	return data, err
-}
-
-type unreachableError struct{ error }
-
-func (e unreachableError) Unwrap() error { return e.error }
-func (e unreachableError) Error() string {
-	return strings.Replace(e.error.Error(), log.ErrUnreachable.Error(), "the monitor is unreachable", 1)
-}
-
-// plainName keeps a served name from leading out of a folder.
-var plainName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._-]{0,127}$`)
-
-func (s *site) findPolicy() ([]byte, error) {
-	for _, s.prefix = range []string{"", "policy/"} {
-		if text, err := s.read(policyFile, yamlfile.MaxSize); !errors.Is(err, fs.ErrNotExist) {
-			return text, err
-		}
-	}
-	var status struct {
-		Logs []struct {
-			Name      string `json:"name"`
-			Published bool   `json:"policy_published"`
-		} `json:"logs"`
-	}
-	var names []string
-	s.prefix = ""
-	if data, err := s.read("status.json", maxStatusSize); err == nil && json.Unmarshal(data, &status) == nil {
-		for _, l := range status.Logs {
-			if l.Published && plainName.MatchString(l.Name) {
-				names = append(names, "logs/"+l.Name)
-			}
-		}
-	}
-	switch len(names) {
-	case 0:
-		return nil, fmt.Errorf("no policy is published there; check the address with the monitor's operator: %w", fs.ErrNotExist)
-	case 1:
-		s.prefix = names[0] + "/policy/"
-		return s.read(policyFile, yamlfile.MaxSize)
-	}
-	return nil, fmt.Errorf("the monitor publishes several policies; add one of these to its URL: /%s", strings.Join(names[:min(len(names), 20)], ", /"))
 }
 
 // gather checks where the policy points before loading it, since loading follows its paths.

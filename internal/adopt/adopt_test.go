@@ -1,4 +1,4 @@
-package adopt_test
+package adopt
 
 import (
 	"errors"
@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall-log/rollcall/internal/adopt"
 	"github.com/rollcall-log/rollcall/internal/fingerprint"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/policy"
@@ -32,10 +31,10 @@ func TestFetch(t *testing.T) {
 		}
 	}
 	p, at := testkit.Must(policy.Load(filepath.Join(dir, "policy.yaml"))), time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	files[adopt.SignatureFile] = string(testkit.Must(adopt.Sign(testkit.Verifier.Private, p, at)))
+	files[signatureFile] = string(testkit.Must(sign(testkit.Verifier.Private, p, at)))
 	files["/status.json"] = `{"logs": [{"name": "a", "policy_published": true}, {"name": "b"}]}`
 	byPolicy, byKey := fingerprint.OfDigest(p.Digest()), fingerprint.OfKey(testkit.Verifier.Public[:])
-	strangers := string(testkit.Must(adopt.Sign(testkit.NewKey("stranger").Private, p, at)))
+	strangers := string(testkit.Must(sign(testkit.NewKey("stranger").Private, p, at)))
 	_, strangersLine, _ := strings.Cut(strangers, "\n\n")
 
 	for name, c := range map[string]struct {
@@ -44,7 +43,7 @@ func TestFetch(t *testing.T) {
 		file, from, to string
 		says           string
 	}{
-		"by the policy's fingerprint": {path: prefix + "policy.yaml", confirmed: byPolicy, file: adopt.SignatureFile, from: files[adopt.SignatureFile]},
+		"by the policy's fingerprint": {path: prefix + "policy.yaml", confirmed: byPolicy, file: signatureFile, from: files[signatureFile]},
 		"by the key's":                {path: "/logs/a", confirmed: byKey},
 		"from the monitor's root":     {confirmed: byKey},
 		"with CRLF":                   {confirmed: byKey, file: "policy.yaml", from: "\n", to: "\r\n"},
@@ -53,10 +52,10 @@ func TestFetch(t *testing.T) {
 		"a changed policy":       {confirmed: byPolicy, file: "policy.yaml", from: "5m", to: "6m", says: "another fingerprint"},
 		"changed after signing":  {confirmed: byKey, file: "policy.yaml", from: "grace: 5m", to: "allow_simulated: true", says: "did not sign"},
 		"a weaker quorum":        {confirmed: byKey, file: "log.policy", from: "majority 2", to: "majority 1", says: "did not sign"},
-		"a later date":           {confirmed: byKey, file: adopt.SignatureFile, from: "2026-", to: "2027-", says: "did not sign"},
-		"unsigned":               {confirmed: byKey, file: adopt.SignatureFile, from: files[adopt.SignatureFile], says: "no key has signed"},
-		"a stranger's signature": {confirmed: byKey, file: adopt.SignatureFile, from: files[adopt.SignatureFile], to: strangers, says: "so has the key"},
-		"in the key's name":      {confirmed: byKey, file: adopt.SignatureFile, from: "— ", to: strangersLine + "— x", says: "did not sign"},
+		"a later date":           {confirmed: byKey, file: signatureFile, from: "2026-", to: "2027-", says: "did not sign"},
+		"unsigned":               {confirmed: byKey, file: signatureFile, from: files[signatureFile], says: "no key has signed"},
+		"a stranger's signature": {confirmed: byKey, file: signatureFile, from: files[signatureFile], to: strangers, says: "so has the key"},
+		"in the key's name":      {confirmed: byKey, file: signatureFile, from: "— ", to: strangersLine + "— x", says: "did not sign"},
 		"a local log policy":     {confirmed: byKey, file: "policy.yaml", from: "log.policy", to: filepath.Join(dir, "log.policy"), says: "beside the policy"},
 		"a way out":              {confirmed: byKey, file: "policy.yaml", from: "log.policy", to: "../log.policy", says: "beside the policy"},
 		"another kind of file":   {confirmed: byKey, file: "policy.yaml", from: "log.policy", to: "Makefile", says: "beside the policy"},
@@ -80,10 +79,10 @@ func TestFetch(t *testing.T) {
 				}
 			}))
 			defer server.Close()
-			a, err := adopt.Fetch(t.Context(), server.URL+c.path, c.confirmed)
+			a, err := Fetch(t.Context(), server.URL+c.path, c.confirmed)
 			switch {
 			case c.says != "":
-				if a != nil || !strings.Contains(err.Error(), c.says) || errors.Is(err, adopt.ErrRefused) == (c.file == "/status.json") {
+				if a != nil || !strings.Contains(err.Error(), c.says) || errors.Is(err, ErrRefused) == (c.file == "/status.json") {
 					t.Errorf("got %v, want %q", err, c.says)
 				}
 			case err != nil:

@@ -42,7 +42,7 @@ func Publish(path string, p *policy.Policy, key ed25519.PrivateKey, now time.Tim
 		return nil, errors.Join(changedError(path), err)
 	}
 	if key != nil {
-		files[SignatureFile], err = Sign(key, p, now)
+		files[signatureFile], err = sign(key, p, now)
 	}
 	return files, err
 }

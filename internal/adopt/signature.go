@@ -13,8 +13,8 @@ import (
 	"github.com/rollcall-log/rollcall/policy"
 )
 
-// SignatureFile is served beside a policy by a monitor that has a verifier's key.
-const SignatureFile = "signature"
+// signatureFile is served beside a policy by a monitor that has a verifier's key.
+const signatureFile = "signature"
 
 const maxSignatureSize = 4 << 10
 
@@ -23,8 +23,8 @@ func statement(key string, p *policy.Policy, at time.Time) string {
 	return fmt.Sprintf("rollcall/published-policy/v1\n%s\n%v\n%s\n", key, p.Digest(), at.UTC().Format(time.RFC3339))
 }
 
-// Sign returns a signed note in which a verifier says that this was its policy at that time.
-func Sign(key ed25519.PrivateKey, p *policy.Policy, at time.Time) ([]byte, error) {
+// sign returns a signed note in which a verifier says that this was its policy at that time.
+func sign(key ed25519.PrivateKey, p *policy.Policy, at time.Time) ([]byte, error) {
 	public, err := note.NewEd25519VerifierKey("verifier", key.Public().(ed25519.PublicKey))
 	if err != nil {
 		return nil, err

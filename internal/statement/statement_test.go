@@ -122,3 +122,19 @@ func FuzzTextComesBackUnchanged(f *testing.F) {
 		}
 	})
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte(written))
+	f.Add(MarshalPlan(provider.Plan()))
+	f.Add(MarshalEvaluation(new(testkit.Auditor.Evaluation("harm", entry.Hash{1}))))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		if plan, err := ParsePlan(file); err == nil {
+			if again, err := ParsePlan(MarshalPlan(plan)); err != nil || !reflect.DeepEqual(again, plan) {
+				t.Errorf("%+v came back as %+v, %v", plan, again, err)
+			}
+		}
+		if evaluation, err := ParseEvaluation(file); err == nil && (evaluation.Name != "harm" || evaluation.Model != entry.Hash{1}) {
+			t.Errorf("nobody signed %+v", evaluation)
+		}
+	})
+}
