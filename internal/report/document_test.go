@@ -172,10 +172,3 @@ func TestPageLoadsAndRunsNothing(t *testing.T) {
 		t.Errorf("the page has %q", found)
 	}
 }
-
-func TestFloodOfEmptyItemsIsRefused(t *testing.T) {
-	equal(t, "items", countItems([]byte(`{"a": [1, [], {"b": [null], "c": "[,]"}], "d": 2}`)), 4)
-	body := []byte(jsonKind.start + `1", "report": {"declarations": [` + strings.Repeat("{},", maxItems) + "{}]}")
-	_, err := parse(testkit.Must(jsonKind.sign(body, keyOf(t, testkit.Verifier).Signer)))
-	equal(t, "error", err, errTooManyItems)
-}

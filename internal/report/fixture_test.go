@@ -29,7 +29,7 @@ func month(m time.Month) time.Time { return time.Date(2026, m, 1, 0, 0, 0, 0, ti
 // A site is a provider whose guard serves every day, with a roll call at each midnight.
 type site struct {
 	*testkit.Log
-	t        *testing.T
+	t        testing.TB
 	provider *testkit.Provider
 	policy   *policy.Policy
 	guard    *testkit.Instance
@@ -37,7 +37,7 @@ type site struct {
 	salt     entry.Hash
 }
 
-func newSite(t *testing.T, service string) *site {
+func newSite(t testing.TB, service string) *site {
 	s := &site{Log: testkit.NewLog(3), t: t, provider: testkit.NewProvider("provider.example", service)}
 	s.policy = s.Trust(s.provider)
 	return s
@@ -93,6 +93,19 @@ func eventful(t *testing.T) *site {
 	return s
 }
 
+// briefDocument is small, and has something in each section.
+func briefDocument(t testing.TB) *Document {
+	s := newSite(t, "chat.example")
+	s.deploy(strictConfig)
+	s.days(1)
+	s.guard = nil
+	s.deploy(laxConfig)
+	s.days(3)
+	d := s.january()
+	d.Observations = []Observation{{Code: "bypass", Count: 1, First: month(1), Message: "No receipt."}}
+	return d
+}
+
 func (s *site) document(from, until time.Time, shared ...*Shared) *Document {
 	s.t.Helper()
 	d := new(Document)
@@ -132,15 +145,15 @@ func (s *site) check(d *Document, c Checker) *Result {
 	return result
 }
 
-func keyOf(t *testing.T, k testkit.Key) *keyfile.Key {
+func keyOf(t testing.TB, k testkit.Key) *keyfile.Key {
 	return testkit.Must(keyfile.Load(k.Save(t)))
 }
 
-func signed(t *testing.T, d *Document, k *Kind) []byte {
+func signed(t testing.TB, d *Document, k *Kind) []byte {
 	return testkit.Must(d.Sign(k, keyOf(t, testkit.Verifier)))
 }
 
-func save(t *testing.T, data []byte) string {
+func save(t testing.TB, data []byte) string {
 	path := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(path, data, 0o600); err != nil {
 		t.Fatal(err)

@@ -60,7 +60,7 @@ var page = sync.OnceValue(func() *template.Template {
 			data, err := encode(t, jsontext.WithIndent("  "))
 			return string(data), err
 		},
-		"number": number, "counted": counted, "moment": explain.Moment, "bearing": Bearing, "tone": tone, "chart": chartOf,
+		"number": explain.Number, "counted": explain.Counted, "moment": explain.Moment, "bearing": Bearing, "tone": tone, "chart": chartOf,
 		"label": (*Report).label, "fingerprint": fingerprint.OfDigest, "simulated": func() string { return explain.Simulated },
 	}).Parse(unix(pageText)))
 })

@@ -102,18 +102,20 @@ func TestDamagedLogGivesNoReport(t *testing.T) {
 }
 
 func TestUnusedDeclarationsHideNoUsedOne(t *testing.T) {
-	s := newSite(t, "chat.example")
-	s.deploy(strictConfig)
-	for serial := range uint64(maxUnused + 5) {
-		d := s.provider.Declaration(s.Log)
-		d.Serial = 1000 + serial
-		s.Add(d, s.provider.Key)
+	for _, more := range []int{0, 1} {
+		s := newSite(t, "chat.example")
+		s.deploy(strictConfig)
+		for serial := range uint64(maxUnused + more) {
+			d := s.provider.Declaration(s.Log)
+			d.Serial = 1000 + serial
+			s.Add(d, s.provider.Key)
+		}
+		s.deploy(laxConfig)
+		s.days(3)
+		r := s.january().Report
+		equal(t, "listed and left out", []int{len(r.Declarations), r.MoreUnused}, []int{102, more})
+		equal(t, "changes", r.Declarations[len(r.Declarations)-1].Changes, laxChanges)
 	}
-	s.deploy(laxConfig)
-	s.days(3)
-	r := s.january().Report
-	equal(t, "left out", r.MoreUnused, 5)
-	equal(t, "changes", r.Declarations[len(r.Declarations)-1].Changes, laxChanges)
 }
 
 // TestEveryFieldOfAPolicyIsEmbedded fails when the policy gains a field that is not set here.

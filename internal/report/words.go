@@ -22,13 +22,13 @@ func (r *Report) Headline() string {
 	case r.Verdict == audit.Violated:
 		return "Signed evidence shows that a rule was broken"
 	case r.Verdict == audit.Incomplete && !r.Reached && r.Claim != "" && r.Unaccounted > 0:
-		return fmt.Sprintf("At most %s unaccounted so far, and the log has not reached the end of this period", counted(r.Unaccounted, "request"))
+		return fmt.Sprintf("At most %s unaccounted so far, and the log has not reached the end of this period", explain.Counted(r.Unaccounted, "request"))
 	case r.Verdict == audit.Incomplete && !r.Reached && r.Claim != "":
 		return "The log has not reached the end of this period"
 	case r.Verdict == audit.Incomplete:
 		return "Nothing is established for this period"
 	case r.Unaccounted > 0:
-		return fmt.Sprintf("At most %s unaccounted: %s arose in this period, %s carried over", counted(r.Unaccounted, "request"), number(r.Arose), number(r.CarriedOver))
+		return fmt.Sprintf("At most %s unaccounted: %s arose in this period, %s carried over", explain.Counted(r.Unaccounted, "request"), explain.Number(r.Arose), explain.Number(r.CarriedOver))
 	case r.Instances.Ran == 0:
 		return "No guard ran in this period"
 	}
@@ -44,12 +44,12 @@ func (r *Report) Budget() string {
 	if r.OverBudget {
 		within = "over"
 	}
-	text := fmt.Sprintf("What arose in this period (%s) is %s the loss budget of %s.", number(r.Arose), within, number(r.LossBudget))
+	text := fmt.Sprintf("What arose in this period (%s) is %s the loss budget of %s.", explain.Number(r.Arose), within, explain.Number(r.LossBudget))
 	if r.CarriedOver > 0 {
 		text += " What is carried over does not count against it."
 	}
 	if r.CarriedLost > 0 {
-		text += fmt.Sprintf(" Guards that fell silent earlier account for %s of that, and could have served those requests in this period.", number(r.CarriedLost))
+		text += fmt.Sprintf(" Guards that fell silent earlier account for %s of that, and could have served those requests in this period.", explain.Number(r.CarriedLost))
 	}
 	return text + " An absence blames nobody: a crash looks the same as concealment."
 }
@@ -79,14 +79,14 @@ func (r *Report) Span() string {
 func (r *Report) Census() string {
 	c := r.Instances
 	return fmt.Sprintf("%s ran, of which %s enrolled in the period. With a gap: %s. Lost: %s. Late, and cured since: %s. Unapproved: %s.",
-		counted(c.Ran, "guard instance"), number(c.Enrolled), number(c.Gap), number(c.Lost), number(c.Late), number(c.Unapproved))
+		explain.Counted(c.Ran, "guard instance"), explain.Number(c.Enrolled), explain.Number(c.Gap), explain.Number(c.Lost), explain.Number(c.Late), explain.Number(c.Unapproved))
 }
 
 // Bearing says how a finding bears on the period.
 func Bearing(f audit.PeriodFinding) string {
 	switch {
 	case f.Class == audit.Absence:
-		return fmt.Sprintf("%s arose in this period, %s carried over", number(f.Arose), number(f.CarriedOver))
+		return fmt.Sprintf("%s arose in this period, %s carried over", explain.Number(f.Arose), explain.Number(f.CarriedOver))
 	case f.Earlier:
 		return "from before this period"
 	}
@@ -145,21 +145,6 @@ func (o Observation) When() string {
 		return "from " + explain.Moment(o.First) + " on"
 	}
 	return explain.Moment(o.First) + " to " + explain.Moment(o.Last)
-}
-
-func number(n uint64) string {
-	digits := strconv.FormatUint(n, 10)
-	for at := len(digits) - 3; at > 0; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	return digits
-}
-
-func counted(n uint64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
 }
 
 // visible spells out the characters that would break a line, or reorder or hide the text around them. It goes by
