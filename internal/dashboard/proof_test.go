@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"io"
 	"mime/multipart"
 	"net/http"
@@ -11,11 +12,15 @@ import (
 	"testing"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/evidence/claims"
+	"github.com/rollcall-log/rollcall/evidence/nitro"
 	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/clawguard"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/testkit/fleet"
 	"github.com/rollcall-log/rollcall/internal/watch"
 	"github.com/rollcall-log/rollcall/monitor/audit"
+	"github.com/rollcall-log/rollcall/policy"
 )
 
 const attested = `{"answer": "<b>forty-two</b>"}`
@@ -26,7 +31,9 @@ func (w *world) attest() (*fleet.Guard, string) {
 	enrolled := w.log.Head().Size
 	g := w.Boot()
 	w.Guards = w.Guards[:len(w.Guards)-1]
-	parts := []entry.Part{entry.NewPart(entry.PartResponse, entry.ResponseMeta{Status: http.StatusOK}.Marshal(), []byte(attested))}
+	// Without a random salt, each process of a fuzzing run has the same log.
+	opening := entry.Opening{Meta: entry.ResponseMeta{Status: http.StatusOK}.Marshal(), BodyHash: sha256.Sum256([]byte(attested))}
+	parts := []entry.Part{opening.Part(entry.PartResponse)}
 	receipt := testkit.Must(entry.SignReceipt(g.Key.Private, g.Enrolment.ID, entry.Record{Kind: entry.Inference, Outcome: entry.Served}, w.log.Head(), parts))
 	batch := g.Batch(w.log, 1)
 	batch.Records, batch.Final = []entry.Record{receipt.Record}, true
@@ -123,11 +130,34 @@ func TestBadUploadsAreExplained(t *testing.T) {
 	} {
 		w.send(r).is(http.StatusBadRequest).hasTone(unknown).says("could not be checked", phrase)
 	}
-	for _, declared := range []bool{true, false} {
-		r := form("proof", file, "response", strings.Repeat("x", maxUpload+formOverhead))
-		if !declared {
-			r.ContentLength = -1
-		}
+}
+
+func TestUploadLimit(t *testing.T) {
+	w := newWorld(t, 0, "chat.example")
+	_, file := w.attest()
+	w.settle()
+	padded := func(size int) *http.Request {
+		return form("proof", file+strings.Repeat(" ", size-len(file)-len(attested)), "response", attested)
+	}
+	w.send(padded(maxUpload)).is(http.StatusOK).hasTone(good)
+	undeclared := padded(maxUpload + formOverhead)
+	undeclared.ContentLength = -1
+	for _, r := range []*http.Request{padded(maxUpload + 1), padded(maxUpload + formOverhead), undeclared} {
 		w.send(r).is(http.StatusRequestEntityTooLarge).says("could not be checked The files are over this page's limit of 16 MiB")
 	}
+}
+
+func TestAnImportedAttestationIsNotGreenInALogThatLies(t *testing.T) {
+	document := testkit.ReadData(t, "evidence", "nitro", "clawguard.cose")
+	c := testkit.Must(nitro.Verify(document, claims.Options{}))
+	w := newWorld(t, 0, "chat.example")
+	w.config.Policy.Services[0].StandaloneMeasurements = []policy.Ranged[policy.Measurement]{{
+		Value: policy.Measurement{Release: "real", Platform: c.Platform, Registers: c.Measurement}}}
+	index := w.log.Head().Size
+	w.log.Add(&entry.Standalone{Service: "chat.example", System: clawguard.System, Platform: c.Platform, Evidence: document}, w.Provider.Key)
+	file := string(testkit.Must((&entry.Proof{Standalone: w.log.Inclusion(index, index+1, w.log.Checkpoint())}).Marshal()))
+	w.settle()
+	w.send(form("proof", file)).hasTone(good).says("Enclave's words")
+	w.snapshot.Condition = watch.Lying
+	w.send(form("proof", file)).hasTone(unknown).says("not fresh")
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"reflect"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,8 +25,8 @@ import (
 var files embed.FS
 
 var functions = template.FuncMap{
-	"count":    func(n any) string { return grouped(fmt.Sprint(n)) },
-	"plural":   func(n any, noun string) string { return counted(fmt.Sprint(n), noun) },
+	"count":    func(n any) string { return count(unsigned(n)) },
+	"plural":   func(n any, noun string) string { return plural(unsigned(n), noun) },
 	"moment":   explain.Moment,
 	"ago":      ago,
 	"field":    func(t time.Time) string { return t.UTC().Format(fieldLayout) },
@@ -38,6 +39,9 @@ var functions = template.FuncMap{
 	"binding":  bindingBadge,
 	"within":   func(v *visit, item any) any { return struct{ V, Item any }{v, item} },
 }
+
+// unsigned takes a count of any integer type, since a template cannot convert one.
+func unsigned(n any) uint64 { return reflect.ValueOf(n).Convert(reflect.TypeFor[uint64]()).Uint() }
 
 // templates has each page, inside the layout.
 var templates = sync.OnceValue(func() map[string]*template.Template {

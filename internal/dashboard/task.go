@@ -62,22 +62,3 @@ func checkedTask(g *graph.Graph) *checked {
 	}
 	return c
 }
-
-// holdAgainstEach keeps the worst that the audit says of any guard, since a task may outlive one.
-func (c *checked) holdAgainstEach(s *service, nodes []graph.Node) {
-	order := []tone{good, unknown, bad}
-	alone, seen := *c, map[entry.Hash]bool{}
-	for i, n := range nodes {
-		if seen[n.Instance] {
-			continue
-		}
-		seen[n.Instance] = true
-		held := alone
-		if held.holdAgainst(s, n.Instance); i == 0 || slices.Index(order, held.Tone) > slices.Index(order, c.Tone) {
-			*c = held
-		}
-	}
-	if len(seen) > 1 && c.Tone == good {
-		c.InstanceURL, c.Standing = "", "This monitor's audit of the log has no proof against any of the task's guards, and no revocation that strikes their records."
-	}
-}

@@ -113,14 +113,16 @@ func TestAHostileToolNameStaysText(t *testing.T) {
 }
 
 func TestALargeTaskIsCheckedAndNotDrawn(t *testing.T) {
-	w, s := newTaskWorld(t)
-	task := s.Start("id", nil)
-	for range maxDrawn - 1 {
-		task.Call("erase", "{}", "unlisted-tool").Finish()
+	for nodes, phrase := range map[int]string{maxDrawn: "1,024 nodes", maxDrawn + 1: "rollcall graph --svg"} {
+		w, s := newTaskWorld(t)
+		task := s.Start("id", nil)
+		for range nodes - 2 {
+			task.Call("erase", "{}", "unlisted-tool").Finish()
+		}
+		file := w.prove(s, task.End())
+		w.settle()
+		w.sendTask(file).hasTone(good).draws(nodes == maxDrawn).says("task of "+count(nodes)+" nodes", phrase)
 	}
-	file := w.prove(s, task.End())
-	w.settle()
-	w.sendTask(file).hasTone(good).draws(false).says("1,025 nodes", "rollcall graph --svg")
 }
 
 func TestDeclarationsShowAgents(t *testing.T) {

@@ -208,12 +208,6 @@ func (w *window) Scale() string {
 	return cmp.Or(map[time.Duration]string{time.Minute: "1 minute", time.Hour: "1 hour", day: "1 day"}[w.step], lapse(w.step))
 }
 
-// A choice is a link among others of its kind. One without a URL is not available.
-type choice struct {
-	Label, URL string
-	Current    bool
-}
-
 func (w *window) presetChoices(here link) (choices []choice) {
 	for _, p := range presets {
 		choices = append(choices, choice{p.label, here.with("range", p.name, "from", "", "until", "", "page", ""), p.name == w.preset})

@@ -1,11 +1,11 @@
 package dashboard
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 )
 
@@ -67,22 +67,8 @@ func glossOf(code audit.Code) gloss {
 	return gloss{Title: "The monitor reports " + string(code)}
 }
 
-func count[N int | uint64](n N) string               { return grouped(fmt.Sprint(n)) }
-func plural[N int | uint64](n N, noun string) string { return counted(fmt.Sprint(n), noun) }
-
-func grouped(digits string) string {
-	for at := len(digits) - 3; at > 0; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	return digits
-}
-
-func counted(digits, noun string) string {
-	if digits != "1" {
-		noun += "s"
-	}
-	return grouped(digits) + " " + noun
-}
+func count[N int | uint64](n N) string               { return explain.Number(uint64(n)) }
+func plural[N int | uint64](n N, noun string) string { return explain.Counted(uint64(n), noun) }
 
 // lowered lets one of the dashboard's own titles go on a sentence.
 func lowered(title string) string { return strings.ToLower(title[:1]) + title[1:] }
