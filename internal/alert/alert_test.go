@@ -123,7 +123,7 @@ func TestOneAlertForEachIncidentAndOneForItsCure(t *testing.T) {
 		t.Errorf("the ids are %q", r.ids)
 	}
 	got := testkit.Must(l.Incidents(1))
-	if len(got) != 2 || got[0].Code != "a" || !got[0].Resolved.IsZero() || got[1].Resolution != "cured" || got[0].ID == got[1].ID {
+	if len(got) != 3 || got[0].Code != "a" || !got[0].Resolved.IsZero() || got[1].Code != "b" || got[2].Resolution != "cured" || got[0].ID == got[2].ID {
 		t.Errorf("the newest incidents are %+v", got)
 	}
 	if c := l.Counts(); c.Open["a"] != 1 || c.Raised["a"] != 2 || c.Waiting != 0 || c.Delivered != 4 {

@@ -116,11 +116,11 @@ func (w *Webhook) send(ctx context.Context, id string, now time.Time, body []byt
 }
 
 func retryAfter(header string, now time.Time) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
+	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
 		return min(time.Duration(seconds)*time.Second, longestRetryAfter)
 	}
 	if at, err := http.ParseTime(header); err == nil {
-		return min(at.Sub(now), longestRetryAfter)
+		return min(max(at.Sub(now), 0), longestRetryAfter)
 	}
 	return 0
 }

@@ -158,10 +158,7 @@ func lossMessage(incident alert.Incident, s audit.Service, fresh []audit.Finding
 	if len(fresh) > 1 {
 		message += fmt.Sprintf(" It is the first of %d instances concerned.", len(fresh))
 	}
-	if message += " A crash looks the same as concealment."; incident.Simulated {
-		message += " (SIMULATED evidence)"
-	}
-	return message
+	return marked(message+" A crash looks the same as concealment.", incident.Simulated)
 }
 
 // sum adds without wrapping round.

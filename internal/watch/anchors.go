@@ -68,8 +68,8 @@ func (l *Log) openAnchors() error {
 		name := folderName(location)
 		l.status.Anchors[i].Other = Other{Name: name, Agreement: Unasked, from: "the anchors at " + name}
 		f := &anchorFolder{location: location, status: &l.status.Anchors[i]}
-		if err := l.alerts.Load(anchorsState+name, &f.progress); err != nil {
-			return fmt.Errorf("the monitor's state in %s: %w", l.dir, err)
+		if err := l.load(anchorsState+name, &f.progress); err != nil {
+			return err
 		}
 		if f.progress.Trust != trust {
 			f.progress.Trust, f.progress.anchorTally = trust, anchorTally{}
@@ -146,13 +146,5 @@ func (l *Log) noteAnchors(s *Anchors, p anchorProgress, batch *anchorBatch) {
 		s.Agreement = Undecided
 	default:
 		s.Agreement = Agrees
-	}
-}
-
-func (m series) anchors(folders []Anchors) {
-	for _, f := range folders {
-		m.view("anchors", f.Other)
-		m.time("anchor", "Rekor's time for the folder's last anchor that verified.", f.Anchored, "name", f.Name)
-		m.gauge("unverified_anchors", "Anchors that lack a quorum or a true record from Rekor.", f.Unverified, "name", f.Name)
 	}
 }

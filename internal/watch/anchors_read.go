@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -101,7 +100,7 @@ func readAnchor(ctx context.Context, folder log.Source, n uint64) (*anchor.Ancho
 	name := anchor.FileName(n)
 	data, err := folder.ReadFile(ctx, name, anchor.MaxSize)
 	if errors.Is(err, log.ErrUnreachable) {
-		return nil, errors.New("it gave no usable answer: " + strings.TrimPrefix(err.Error(), log.ErrUnreachable.Error()+": "))
+		return nil, noAnswer(err)
 	} else if err != nil {
 		return nil, err
 	}

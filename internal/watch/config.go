@@ -67,7 +67,7 @@ type LogConfig struct {
 	Peers []string
 	// Publish is the file that Policy was loaded from, if users may adopt it, and otherwise "".
 	Publish string
-	Probes  *ProbeConfig
+	Probes  []ProbeTarget
 	Anchors AnchorConfig
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // desk returns a folder with two logs' policies, a key that they trust and one that they do not.
-func desk(t *testing.T) (write func(name, text string) string) {
+func desk(t testing.TB) (write func(name, text string) string) {
 	dir := t.TempDir()
 	write = func(name, text string) string {
 		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))

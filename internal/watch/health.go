@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/explain"
 )
 
 const (
@@ -71,7 +72,7 @@ func (l *Log) judgeTrouble(c *alert.Change, r *round) (Condition, string) {
 	if h.Troubled.IsZero() || now.Before(h.Troubled) {
 		h.Troubled = now
 	}
-	message := fmt.Sprintf(troubles[r.trouble]+" Every attempt has failed since %s.", r.cause, moment(h.Troubled))
+	message := fmt.Sprintf(troubles[r.trouble]+" Every attempt has failed since %s.", r.cause, explain.Moment(h.Troubled))
 	if now.Sub(h.Troubled) >= l.config.Hold {
 		c.Raise(troubleCode(r.trouble), alert.Incident{Code: troubleCode(r.trouble), Class: alert.Observation, Message: message})
 	}
@@ -100,10 +101,10 @@ func (l *Log) judgeAge(c *alert.Change, r *round) (Condition, string) {
 		message = "The log answers, but no roll call has fallen due, so nothing is known to be covered. " + l.whyStale(r)
 	case lag > maxAge:
 		message = fmt.Sprintf("The log answers, but the audit reaches only to %s, which is more than %v ago. Nothing is known of requests since. %s",
-			moment(through), maxAge, l.whyStale(r))
+			explain.Moment(through), maxAge, l.whyStale(r))
 	case withheld != nil && now.Sub(withheld.Since) > maxAge:
 		message = fmt.Sprintf("The log has signed a checkpoint of size %d, which %s showed at %s, and has not yet shown this monitor the entries "+
-			"to compare it with. It is serving an old copy, or is withholding them.", withheld.Size, from, moment(withheld.Since))
+			"to compare it with. It is serving an old copy, or is withholding them.", withheld.Size, from, explain.Moment(withheld.Since))
 	}
 	switch {
 	case message != "":
@@ -114,7 +115,7 @@ func (l *Log) judgeAge(c *alert.Change, r *round) (Condition, string) {
 	case lag > maxAge:
 		return CatchingUp, "The monitor has read the log, and is waiting for a recent roll call to fall due."
 	case withheld == nil || now.Sub(withheld.Since) <= maxAge:
-		c.Resolve(staleLog, "The audit is up to date again, and reaches to "+moment(through)+".")
+		c.Resolve(staleLog, "The audit is up to date again, and reaches to "+explain.Moment(through)+".")
 	}
 	return Following, "The log answers, and the audit is up to date."
 }
@@ -127,9 +128,9 @@ func (l *Log) whyStale(r *round) string {
 	case r.behind != nil:
 		return fmt.Sprintf("The log now shows %d entries, fewer than it did before: it is serving an old copy, or has lost some.", r.behind.Size)
 	case r.started.Sub(newest.Time) >= l.config.Hold:
-		return fmt.Sprintf("Its newest checkpoint dates from %s: the log or its witnesses have stopped, or this machine's clock is fast.", moment(newest.Time))
+		return fmt.Sprintf("Its newest checkpoint dates from %s: the log or its witnesses have stopped, or this machine's clock is fast.", explain.Moment(newest.Time))
 	case l.config.Key == nil:
 		return "The policy's verifiers have stopped publishing nonces, or the log leaves them out. Give this monitor a key to publish its own."
 	}
-	return fmt.Sprintf("Its newest checkpoint dates from %s, but nonces are not reaching it.", moment(newest.Time))
+	return fmt.Sprintf("Its newest checkpoint dates from %s, but nonces are not reaching it.", explain.Moment(newest.Time))
 }

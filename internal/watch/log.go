@@ -41,7 +41,7 @@ type Log struct {
 	submit func(ctx context.Context, leaf []byte) (*entry.Inclusion, error)
 	// published has the policy's files by name, if users may adopt it.
 	published map[string][]byte
-	probes    probeState
+	probes    []*probedTarget
 	anchors   []*anchorFolder
 
 	// The polling goroutine owns these, and replaces follower under following.
@@ -101,8 +101,8 @@ func (l *Log) open() (err error) {
 		return err
 	}
 	for name, into := range map[string]any{healthState: &l.health, viewsState: &l.views, absencesState: &l.absences, missedState: &l.missed} {
-		if err := l.alerts.Load(name, into); err != nil {
-			return fmt.Errorf("the monitor's state in %s: %w", l.dir, err)
+		if err := l.load(name, into); err != nil {
+			return err
 		}
 	}
 	l.listOthers()
@@ -110,23 +110,32 @@ func (l *Log) open() (err error) {
 		return err
 	}
 	l.status.Checkpoint = l.openSaved(l.views.Newest)
-	if l.follower, err = monitor.Follow(l.policy, l.source, l.auditDir()); err == nil {
-		l.follower.Compare(l.forkedCheckpoints())
-		return l.openProbes()
-	}
-	if errors.Is(err, syscall.ENOSPC) {
-		return err // The saved audit is sound, and may have taken hours.
-	}
-	// The audit is only an index of the log. What cannot be made again is in the other folders.
-	if errors.Is(err, audit.ErrOtherAudit) {
-		l.logger.Info("the policy or the rules have changed; auditing from the start")
-	} else {
-		l.logger.Warn("the saved audit cannot be used; auditing from the start", "error", err)
-	}
-	if err := l.restartAudit(); err != nil {
+	if err := l.openAudit(); err != nil {
 		return err
 	}
 	return l.openProbes()
+}
+
+func (l *Log) load(name string, into any) error {
+	if err := l.alerts.Load(name, into); err != nil {
+		return fmt.Errorf("the monitor's state in %s: %w", l.dir, err)
+	}
+	return nil
+}
+
+// openAudit starts again if it must: the audit is only an index of the log.
+func (l *Log) openAudit() error {
+	switch err := l.follow(); {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.ENOSPC):
+		return err // The saved audit is sound, and may have taken hours.
+	case errors.Is(err, audit.ErrOtherAudit):
+		l.logger.Info("the policy or the rules have changed; auditing from the start")
+	default:
+		l.logger.Warn("the saved audit cannot be used; auditing from the start", "error", err)
+	}
+	return l.restartAudit()
 }
 
 func (l *Log) auditDir() string    { return filepath.Join(l.dir, "audit") }
@@ -145,6 +154,10 @@ func (l *Log) restartAudit() error {
 	if err := errors.Join(os.RemoveAll(old), os.Rename(l.auditDir(), old), os.RemoveAll(old)); err != nil {
 		return err
 	}
+	return l.follow()
+}
+
+func (l *Log) follow() error {
 	follower, err := monitor.Follow(l.policy, l.source, l.auditDir())
 	if err == nil {
 		follower.Compare(l.forkedCheckpoints())

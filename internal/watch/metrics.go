@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/rollcall-log/rollcall/internal/probe"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 )
 
@@ -15,7 +16,8 @@ const metricPrefix = "rollcall_monitor_"
 // knownCodes have series from the start: an alert on a rate misses the first event of one that did not exist.
 var knownCodes = []string{string(audit.Equivocation), string(audit.SplitView), string(audit.InvalidEntry), string(audit.Unapproved),
 	string(audit.FalseTally), string(audit.Gap), string(audit.Lost), troubleCode(Unreachable), troubleCode(Damaged),
-	troubleCode(Unwitnessed), staleLog, censoredNonce, incompleteAudit, "bypass", "unlogged-receipt", "rescreen-differs", "unclear-answer", failingProbes}
+	troubleCode(Unwitnessed), staleLog, censoredNonce, incompleteAudit, string(probe.Bypass), string(probe.UnloggedReceipt),
+	string(probe.RescreenDiffers), string(probe.Unclear), failingProbes}
 
 func newRegistry(m *Monitor) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
@@ -135,5 +137,32 @@ func (m series) report(r *audit.Report) {
 		m.gauge("loss_budget_requests", "The policy's loss budget.", s.LossBudget, "service", s.Name)
 		m.gauge("records", "Records of approved instances.", s.Records, "service", s.Name)
 		m.truth("simulated", "1 if the verdict rests on SIMULATED evidence.", s.Simulated, "service", s.Name)
+	}
+}
+
+func (m series) anchors(folders []Anchors) {
+	for _, f := range folders {
+		m.view("anchors", f.Other)
+		m.time("anchor", "Rekor's time for the folder's last anchor that verified.", f.Anchored, "name", f.Name)
+		m.gauge("unverified_anchors", "Anchors that lack a quorum or a true record from Rekor.", f.Unverified, "name", f.Name)
+	}
+}
+
+func (m series) probes(figures *ProbeFigures) {
+	if figures == nil {
+		return
+	}
+	for _, f := range figures.Targets {
+		of := func(more ...string) []string { return append([]string{"service", f.Service, "url", f.URL}, more...) }
+		m.counter("probes_sent_total", "Probes that were sent.", f.Sent, of()...)
+		for result, count := range map[string]uint64{"covered": f.Covered, "refused": f.Refused, "error": f.Errors,
+			"pending": f.Pending, "interrupted": f.Interrupted, "unscreened": f.Unscreened} {
+			m.gauge("probes", "Probes by what has become of them.", count, of("result", result)...)
+		}
+		for _, code := range probe.Codes {
+			m.gauge("probe_observations", "Probes by what they observed.", f.Count(code), of("code", string(code))...)
+		}
+		m.gauge("probe_samples", "Probes that had a reply, or may yet.", f.Samples, of()...)
+		m.add(prometheus.GaugeValue, "bypass_upper_bound", "The share of replies that may not be covered, at 95% confidence whenever it is read.", f.Bound, of())
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/ingest/client"
 	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/policy"
@@ -92,7 +93,7 @@ func (m *missed) describe(failure error) string {
 		advice = "It refuses them; ask its operator to admit this verifier's key."
 	}
 	return fmt.Sprintf("The log goes on publishing checkpoints, but has included none of this monitor's nonces since %s. %s The last attempt: %v.",
-		moment(m.First), advice, failure)
+		explain.Moment(m.First), advice, failure)
 }
 
 // basis returns the checkpoint for a nonce to hold.

@@ -91,9 +91,14 @@ func (l *Log) ask(ctx context.Context, address string) (*policy.Checkpoint, erro
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("it serves no checkpoint of this log")
 	} else if err != nil {
-		return nil, errors.New("it gave no usable answer: " + strings.TrimPrefix(err.Error(), log.ErrUnreachable.Error()+": "))
+		return nil, noAnswer(err)
 	}
 	return l.policy.OpenSigned(signed)
+}
+
+// noAnswer keeps another party's failure from reading as the log's.
+func noAnswer(err error) error {
+	return errors.New("it gave no usable answer: " + strings.TrimPrefix(err.Error(), log.ErrUnreachable.Error()+": "))
 }
 
 // show hands a checkpoint to the next poll. Of many from one party, the first and the last are kept.

@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/probe"
 )
@@ -28,9 +26,6 @@ type TargetFigures struct {
 	// Dir is inside the monitor's folder. It is not served, since it shows what probes look like.
 	Dir string `json:"dir"`
 }
-
-// probeState is the field l.probes.
-type probeState struct{ targets []*probedTarget }
 
 type probedTarget struct {
 	ProbeTarget
@@ -52,19 +47,16 @@ func (t *probedTarget) figures() TargetFigures {
 }
 
 func (l *Log) openProbes() (err error) {
-	if l.config.Probes == nil {
-		return nil
-	}
-	for _, config := range l.config.Probes.Targets {
+	for _, config := range l.config.Probes {
 		t := &probedTarget{ProbeTarget: config, dir: filepath.Join(filepath.Base(l.dir), "probes", config.id())}
 		t.Policy, t.Dir = l.policy, filepath.Join(filepath.Dir(l.dir), t.dir)
 		if t.prober, err = probe.Open(t.Options); err != nil {
 			return err
 		}
-		if err := l.alerts.Load(t.key(), &t.told); err != nil {
-			return fmt.Errorf("the monitor's state in %s: %w", l.dir, err)
+		if err := l.load(t.key(), &t.told); err != nil {
+			return err
 		}
-		l.probes.targets = append(l.probes.targets, t)
+		l.probes = append(l.probes, t)
 	}
 	return nil
 }
@@ -73,13 +65,13 @@ func (l *Log) runProbes(ctx context.Context) (first error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	ended := make(chan error)
-	for _, t := range l.probes.targets {
+	for _, t := range l.probes {
 		go func() {
 			defer stop()
 			ended <- t.prober.Watch(ctx, cmp.Or(t.Every, defaultProbeGap), func() error { return l.judgeProbes(t) })
 		}()
 	}
-	for range l.probes.targets {
+	for range l.probes {
 		first = cmp.Or(first, <-ended)
 	}
 	return first
@@ -106,31 +98,12 @@ func (l *Log) judgeProbes(t *probedTarget) error {
 }
 
 func (l *Log) probeFigures() *ProbeFigures {
-	if len(l.probes.targets) == 0 {
+	if len(l.probes) == 0 {
 		return nil
 	}
 	f := new(ProbeFigures)
-	for _, t := range l.probes.targets {
+	for _, t := range l.probes {
 		f.Targets = append(f.Targets, t.figures())
 	}
 	return f
-}
-
-func (m series) probes(figures *ProbeFigures) {
-	if figures == nil {
-		return
-	}
-	for _, f := range figures.Targets {
-		of := func(more ...string) []string { return append([]string{"service", f.Service, "url", f.URL}, more...) }
-		m.counter("probes_sent_total", "Probes that were sent.", f.Sent, of()...)
-		for result, count := range map[string]uint64{"covered": f.Covered, "refused": f.Refused, "error": f.Errors,
-			"pending": f.Pending, "interrupted": f.Interrupted, "unscreened": f.Unscreened} {
-			m.gauge("probes", "Probes by what has become of them.", count, of("result", result)...)
-		}
-		for _, code := range probe.Codes {
-			m.gauge("probe_observations", "Probes by what they observed.", f.Count(code), of("code", string(code))...)
-		}
-		m.gauge("probe_samples", "Probes that had a reply, or may yet.", f.Samples, of()...)
-		m.add(prometheus.GaugeValue, "bypass_upper_bound", "The share of replies that may not be covered, at 95% confidence whenever it is read.", f.Bound, of())
-	}
 }

@@ -19,9 +19,6 @@ const (
 	maxProbeTargets = 64
 )
 
-// ProbeConfig is the "probes" block of a log. docs/probes.md lists its keys.
-type ProbeConfig struct{ Targets []ProbeTarget }
-
 // A ProbeTarget is one endpoint of one service. The monitor fills in the policy and the folder.
 type ProbeTarget struct {
 	probe.Options
@@ -29,25 +26,21 @@ type ProbeTarget struct {
 	Every time.Duration
 }
 
-// loadProbes returns nil if the block is absent.
-func loadProbes(list yamlfile.Value, p *policy.Policy) *ProbeConfig {
-	if !list.Present() {
-		return nil
-	}
-	c := new(ProbeConfig)
+// loadProbes reads the "probes" block of a log. docs/probes.md lists its keys.
+func loadProbes(list yamlfile.Value, p *policy.Policy) (targets []ProbeTarget) {
 	for _, v := range list.List() {
 		t := loadProbeTarget(v, p)
 		switch {
 		case v.Err() != nil:
 			return nil
-		case len(c.Targets) == maxProbeTargets:
+		case len(targets) == maxProbeTargets:
 			v.Fail("lists more than the limit of %d", maxProbeTargets)
-		case slices.ContainsFunc(c.Targets, func(o ProbeTarget) bool { return o.id() == t.id() }):
+		case slices.ContainsFunc(targets, func(o ProbeTarget) bool { return o.id() == t.id() }):
 			v.Fail("repeats the service %q at %s; keep one", t.Service, t.URL)
 		}
-		c.Targets = append(c.Targets, t)
+		targets = append(targets, t)
 	}
-	return c
+	return targets
 }
 
 func loadProbeTarget(v yamlfile.Value, p *policy.Policy) (t ProbeTarget) {

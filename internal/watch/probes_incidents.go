@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/explain"
 	"github.com/rollcall-log/rollcall/internal/probe"
 )
 
@@ -98,10 +99,7 @@ func (t toldKind) judge(c *alert.Change, key string, o probe.Observation, f Targ
 func probeIncident(o probe.Observation, f TargetFigures) alert.Incident {
 	message := fmt.Sprintf("A probe of %s at %s: %s Probes like this so far: %d of %d. This is the monitor's own word; the exchange is in its folder, under %s.",
 		f.Service, f.URL, o.Message, o.Count, f.Sent, filepath.Join(f.Dir, o.Evidence))
-	if f.Simulated {
-		message += " (SIMULATED evidence)"
-	}
-	return alert.Incident{Code: string(o.Code), Class: alert.Observation, Service: f.Service, Message: message, Simulated: f.Simulated}
+	return alert.Incident{Code: string(o.Code), Class: alert.Observation, Service: f.Service, Message: marked(message, f.Simulated), Simulated: f.Simulated}
 }
 
 // judgeReplies keeps an expired key or a closed account from silently ending the watch.
@@ -118,6 +116,6 @@ func (p *probeIncidents) judgeReplies(c *alert.Change, key string, f TargetFigur
 		c.Raise(key, alert.Incident{Code: failingProbes, Class: alert.Observation, Service: f.Service, Message: fmt.Sprintf(
 			"The last %d probes of %s at %s got no reply, so nothing is known of traffic around its guards since %s. That accuses nobody. "+
 				"Check the API key, the model and the prompts; the newest errors are in the monitor's folder, under %s.",
-			fruitless-p.Fruitless, f.Service, f.URL, moment(since), filepath.Join(f.Dir, "errors"))})
+			fruitless-p.Fruitless, f.Service, f.URL, explain.Moment(since), filepath.Join(f.Dir, "errors"))})
 	}
 }

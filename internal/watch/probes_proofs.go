@@ -31,10 +31,7 @@ func (l *Log) raiseContradiction(proofFile string) (proved bool, err error) {
 		return false, err
 	}
 	incident := alert.Incident{Code: string(x.Code), Class: audit.Proof, Service: result.Service, Instances: []entry.Hash{x.Instance},
-		Entries: result.Entries, Simulated: result.Simulated, Exhibit: name, Message: "A probe caught this. " + result.Statement}
-	if incident.Simulated {
-		incident.Message += " (SIMULATED evidence)"
-	}
+		Entries: result.Entries, Simulated: result.Simulated, Exhibit: name, Message: marked("A probe caught this. "+result.Statement, result.Simulated)}
 	return true, l.alerts.Update(func(c *alert.Change) { c.Raise(key, incident) })
 }
 

@@ -28,7 +28,7 @@ func (w *world) contradict() []byte {
 
 // probed starts the monitor again on a folder in which a prober has counted that many equivocations.
 func (w *world) probed(count uint64, proof []byte) {
-	dir, evidence := w.watch.probes.targets[0].Dir, fmt.Sprint("observations/", count)
+	dir, evidence := w.watch.probes[0].Dir, fmt.Sprint("observations/", count)
 	check(w.T, os.MkdirAll(filepath.Join(dir, evidence), 0o700))
 	check(w.T, os.WriteFile(filepath.Join(dir, evidence, probe.ProofFile), proof, 0o600))
 	var saved map[string]any
@@ -37,13 +37,13 @@ func (w *world) probed(count uint64, proof []byte) {
 		Observations: []probe.Observation{{Code: probe.Equivocation, Count: count, Last: w.now, Evidence: evidence}}}
 	check(w.T, os.WriteFile(filepath.Join(dir, "counts.json"), testkit.Must(json.Marshal(saved)), 0o600))
 	w.restart()
-	check(w.T, w.watch.judgeProbes(w.watch.probes.targets[0]))
+	check(w.T, w.watch.judgeProbes(w.watch.probes[0]))
 }
 
 func TestAProbesEquivocationIsAProofWithAnExhibit(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(c *LogConfig) {
-		c.Probes = &ProbeConfig{Targets: []ProbeTarget{{Options: probe.Options{Service: "chat.example", URL: &url.URL{Scheme: "https", Host: "api.example"}}}}}
+		c.Probes = []ProbeTarget{{Options: probe.Options{Service: "chat.example", URL: &url.URL{Scheme: "https", Host: "api.example"}}}}
 	})
 	first := w.contradict()
 	w.probed(1, first)

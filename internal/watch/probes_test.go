@@ -108,7 +108,7 @@ func TestLoadProbes(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	load := func(block string) (*ProbeConfig, error) {
+	load := func(block string) ([]ProbeTarget, error) {
 		doc := testkit.Must(yamlfile.Parse(filepath.Join(dir, "monitor.yaml"), fmt.Appendf(nil, "version: 1\nprobes: %s\n", block), "probes"))
 		c := loadProbes(doc.Get("probes"), testkit.NewLog(1).Trust(testkit.NewProvider("provider.example", "chat.example")))
 		return c, doc.Err()
@@ -118,7 +118,7 @@ func TestLoadProbes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := c.Targets[0]; got.URL.String() != "https://api.example" || got.Service != "chat.example" || got.Every != time.Hour || got.Key != "sk-key" ||
+	if got := c[0]; got.URL.String() != "https://api.example" || got.Service != "chat.example" || got.Every != time.Hour || got.Key != "sk-key" ||
 		!slices.Equal(got.APIs, []*chat.API{chat.Messages}) || len(got.Models) != 2 || got.Screen == nil {
 		t.Errorf("got %+v", got)
 	}

@@ -48,7 +48,7 @@ type Snapshot struct {
 	Peers      []Other            `json:"peers"`
 	Anchors    []Anchors          `json:"anchors"`
 	Nonces     Nonces             `json:"nonces"`
-	// Incidents are the newest open ones and then the newest resolved ones. Counts covers them all.
+	// Incidents are the newest open ones of each service and code, and then the newest resolved. Counts covers all.
 	// Observations are those of the class [alert.Observation].
 	Incidents []alert.Incident `json:"incidents"`
 	Counts    alert.Counts     `json:"counts"`
@@ -133,5 +133,3 @@ func (l *Log) setStatus(edit func(*Snapshot)) {
 	defer l.mu.Unlock()
 	edit(&l.status)
 }
-
-func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -27,7 +27,7 @@ const (
 	hold = 6 * tick
 )
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
