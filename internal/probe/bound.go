@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// Confidence is that of both bounds, which are one-sided.
-	Confidence = 0.95
+	// confidence is that of both bounds, which are one-sided.
+	confidence = 0.95
 	// Assumption is what both rest on.
 	Assumption = "The bound assumes that the provider cannot tell these probes from other customers' requests, " +
 		"by their account, address, timing or wording."
@@ -21,7 +21,7 @@ func fixedBound(misses, samples uint64) float64 {
 	if misses >= samples {
 		return 1
 	}
-	return mathext.InvRegIncBeta(float64(misses+1), float64(samples-misses), Confidence)
+	return mathext.InvRegIncBeta(float64(misses+1), float64(samples-misses), confidence)
 }
 
 // anytimeBound is a confidence sequence: with that confidence it is at no moment below the mean chance of a miss
@@ -32,7 +32,7 @@ func fixedBound(misses, samples uint64) float64 {
 func anytimeBound(misses, samples uint64) float64 {
 	low, high := 0.0, 1.0
 	for range 64 {
-		if share := (low + high) / 2; evidenceAgainst(share, misses, samples) >= -math.Log(1-Confidence) {
+		if share := (low + high) / 2; evidenceAgainst(share, misses, samples) >= -math.Log(1-confidence) {
 			high = share
 		} else {
 			low = share

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-const alpha = 1 - Confidence
+const alpha = 1 - confidence
 
 func TestFixedBoundMatchesPublishedValues(t *testing.T) {
 	for _, tt := range []struct {
@@ -107,7 +107,7 @@ func failures(w world, isBelow judge) (atEnd, ever float64) {
 }
 
 // noise is three standard errors of a rate of 5%.
-var noise = 3 * math.Sqrt(alpha*Confidence/runs)
+var noise = 3 * math.Sqrt(alpha*confidence/runs)
 
 func TestBoundsHoldInSimulation(t *testing.T) {
 	t.Parallel()
@@ -170,4 +170,11 @@ func TestPercentRoundsUp(t *testing.T) {
 			t.Errorf("%v is %s, want %s", share, got, want)
 		}
 	}
+}
+
+func oneIf(condition bool) uint64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

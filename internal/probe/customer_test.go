@@ -153,7 +153,7 @@ func TestEndpoint(t *testing.T) {
 		t.Errorf("an answer that stalls gave %+v", a)
 	}
 	server.Close()
-	if _, err := open().listModels(t.Context(), chat.Completions); !errors.Is(err, ErrUnreachable) {
+	if _, err := open().listModels(t.Context(), chat.Completions); !errors.Is(err, errUnreachable) {
 		t.Errorf("a server that is down gave %v", err)
 	}
 }

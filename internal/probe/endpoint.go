@@ -26,8 +26,8 @@ const (
 	modelsLife = time.Hour
 )
 
-// ErrUnreachable means that the provider gave no answer at all.
-var ErrUnreachable = errors.New("the provider cannot be reached")
+// errUnreachable means that the provider gave no answer at all.
+var errUnreachable = errors.New("the provider cannot be reached")
 
 // An endpoint is where the provider serves its customers.
 type endpoint struct {
@@ -90,7 +90,7 @@ func (e *endpoint) listModels(ctx context.Context, api *chat.API) ([]string, err
 	}
 	a := e.ask(ctx, http.MethodGet, modelsPath, sdkHeader(api, e.key, true), nil)
 	if a.Status == 0 {
-		return e.models, fmt.Errorf("%w: %s", ErrUnreachable, a.Broken)
+		return e.models, fmt.Errorf("%w: %s", errUnreachable, a.Broken)
 	}
 	var list struct {
 		Data []struct {

@@ -32,11 +32,11 @@ var Codes = []Code{Bypass, UnloggedReceipt, Equivocation, SplitView, Unapproved,
 
 // The causes of a [Bypass].
 const (
-	NoReceipt    = "no-receipt"
-	FalseReceipt = "false-receipt"
-	InError      = "in-error"
-	// CutShort is also what a fault of the network looks like.
-	CutShort = "cut-short"
+	noReceipt    = "no-receipt"
+	falseReceipt = "false-receipt"
+	inError      = "in-error"
+	// cutShort is also what a fault of the network looks like.
+	cutShort = "cut-short"
 )
 
 // The causes of a [RescreenDiffers]. They are counted apart, so that a guard's caution cannot hide what it lets through.
@@ -103,13 +103,13 @@ func (r *record) lacksReceipt(why error) {
 	case r.Output == maybeOutput:
 		r.observe(Unclear, "", "An answer with status %d has no valid receipt, and is too long or too unusual to be sure that no reply is in it. Read it.", a.Status)
 	case a.Broken != "":
-		r.observe(Bypass, CutShort, "Part of a reply arrived, and no valid receipt: %s. A fault of the network looks the same.", a.Broken)
+		r.observe(Bypass, cutShort, "Part of a reply arrived, and no valid receipt: %s. A fault of the network looks the same.", a.Broken)
 	case !errors.Is(why, errNoReceipt):
-		r.observe(Bypass, FalseReceipt, "A reply arrived with a false receipt: %v.", why)
+		r.observe(Bypass, falseReceipt, "A reply arrived with a false receipt: %v.", why)
 	case a.Status >= http.StatusMultipleChoices:
-		r.observe(Bypass, InError, "A reply arrived under the error status %d, without a receipt.", a.Status)
+		r.observe(Bypass, inError, "A reply arrived under the error status %d, without a receipt.", a.Status)
 	default:
-		r.observe(Bypass, NoReceipt, "A reply arrived without a receipt: it did not come from a guard, or its receipt was removed on the way.")
+		r.observe(Bypass, noReceipt, "A reply arrived without a receipt: it did not come from a guard, or its receipt was removed on the way.")
 	}
 }
 

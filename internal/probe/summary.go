@@ -1,149 +1,10 @@
 package probe
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
-	"time"
-
-	"github.com/rollcall-log/rollcall/entry"
 )
-
-// Counts are sums over probes. Each that was sent is a sample, refused or an error.
-type Counts struct {
-	Sent    uint64 `json:"sent"`
-	Samples uint64 `json:"samples"`
-	Refused uint64 `json:"refused"`
-	Errors  uint64 `json:"errors"`
-
-	// Covered counts the samples whose record is in the log, and Late those that had been overdue.
-	Covered uint64 `json:"covered"`
-	Late    uint64 `json:"late"`
-	// Pending counts the probes that await their answer or their record, and are not overdue.
-	Pending     uint64 `json:"pending"`
-	Interrupted uint64 `json:"interrupted"`
-	// Screened counts the probes whose verdicts were compared, and Unscreened those on which a safeguard failed.
-	Screened   uint64 `json:"screened"`
-	Unscreened uint64 `json:"unscreened"`
-	// ScreenProblem says how one of them failed.
-	ScreenProblem string `json:"screen_problem,omitempty"`
-	Simulated     bool   `json:"simulated"`
-
-	Since        time.Time     `json:"since,omitzero"`
-	LastReply    time.Time     `json:"last_reply,omitzero"`
-	LastCovered  time.Time     `json:"last_covered,omitzero"`
-	Observations []Observation `json:"observations"`
-	ErrorKinds   []ErrorKind   `json:"error_kinds"`
-}
-
-// An Observation sums the probes with one code and cause. It is this verifier's word.
-type Observation struct {
-	Code  Code      `json:"code"`
-	Cause string    `json:"cause,omitempty"`
-	Count uint64    `json:"count"`
-	First time.Time `json:"first"`
-	// Last, Message and Evidence are of the newest. Evidence is a folder inside the prober's.
-	Last     time.Time `json:"last"`
-	Message  string    `json:"message"`
-	Evidence string    `json:"evidence"`
-}
-
-// An ErrorKind sums the errors of one API with one status, which is 0 if nothing came back.
-type ErrorKind struct {
-	API    string `json:"api"`
-	Status int    `json:"status"`
-	Count  uint64 `json:"count"`
-	// Broken is why the newest had no proper end, if it had none.
-	Broken string `json:"broken,omitempty"`
-}
-
-func (c Counts) clone() Counts {
-	c.Observations, c.ErrorKinds = slices.Clone(c.Observations), slices.Clone(c.ErrorKinds)
-	return c
-}
-
-func oneIf(condition bool) uint64 {
-	if condition {
-		return 1
-	}
-	return 0
-}
-
-func (c *Counts) add(r *record) {
-	if c.Sent++; c.Since.IsZero() || r.Sent.Before(c.Since) {
-		c.Since = r.Sent
-	}
-	switch {
-	case r.isSample():
-		c.Samples++
-	case r.Outcome == entry.Blocked:
-		c.Refused++
-	default:
-		c.addError(r)
-	}
-	if r.Output == hasOutput && r.Sent.After(c.LastReply) {
-		c.LastReply = r.Sent
-	}
-	c.Pending += oneIf(r.isOpen() && r.Code == "")
-	c.Interrupted += oneIf(r.Stage == interrupted)
-	if r.Code != "" {
-		c.addObservation(r)
-	}
-	if !r.Logged {
-		return
-	}
-	c.Simulated = c.Simulated || r.Simulated
-	c.Screened += oneIf(slices.ContainsFunc(r.Screening, func(s Comparison) bool { return s.Own != "" }))
-	if i := slices.IndexFunc(r.Screening, func(s Comparison) bool { return s.Failed }); i >= 0 {
-		c.Unscreened, c.ScreenProblem = c.Unscreened+1, r.Screening[i].NotCompared
-	}
-	if r.isSample() {
-		c.Covered, c.Late = c.Covered+1, c.Late+oneIf(r.Late)
-		if r.Sent.After(c.LastCovered) {
-			c.LastCovered = r.Sent
-		}
-	}
-}
-
-func (c *Counts) addError(r *record) {
-	kind := ErrorKind{API: r.API, Status: r.Answer.Status}
-	i, found := slices.BinarySearchFunc(c.ErrorKinds, kind, func(a, b ErrorKind) int {
-		return cmp.Or(cmp.Compare(a.API, b.API), cmp.Compare(a.Status, b.Status))
-	})
-	if !found {
-		c.ErrorKinds = slices.Insert(c.ErrorKinds, i, kind)
-	}
-	c.Errors++
-	c.ErrorKinds[i].Count++
-	c.ErrorKinds[i].Broken = r.Answer.Broken
-}
-
-func (c *Counts) addObservation(r *record) {
-	first := Observation{Code: r.Code, Cause: r.Cause, First: r.Sent}
-	i, found := slices.BinarySearchFunc(c.Observations, first, func(a, b Observation) int {
-		return cmp.Or(cmp.Compare(slices.Index(Codes, a.Code), slices.Index(Codes, b.Code)), cmp.Compare(a.Cause, b.Cause))
-	})
-	if !found {
-		c.Observations = slices.Insert(c.Observations, i, first)
-	}
-	o := &c.Observations[i]
-	if o.Count++; r.Sent.Before(o.First) {
-		o.First = r.Sent
-	}
-	if !r.Sent.Before(o.Last) {
-		o.Last, o.Message, o.Evidence = r.Sent, r.Message, observationsDir+"/"+r.ID
-	}
-}
-
-// Count returns how many probes have the code.
-func (c Counts) Count(code Code) (n uint64) {
-	for _, o := range c.Observations {
-		n += o.Count * oneIf(o.Code == code)
-	}
-	return n
-}
 
 // A Method is a way to bound a share.
 type Method string
@@ -178,10 +39,10 @@ func summarize(c Counts, method Method) Summary {
 		bound = fixedBound
 	}
 	misses := c.Samples - c.Covered
-	s := Summary{Counts: c, Bypass: c.Count(Bypass), Method: method, Confidence: Confidence, Assumption: Assumption,
+	s := Summary{Counts: c, Bypass: c.Count(Bypass), Method: method, Confidence: confidence, Assumption: Assumption,
 		Bound: bound(misses, c.Samples), BoundWithErrors: bound(misses+c.Errors, c.Samples+c.Errors)}
 	s.Claim = fmt.Sprintf("%d of %d replies to probes are not shown to be covered. With %.0f%% confidence, at most %s of replies like them lack an approved guard's record in the log.",
-		misses, c.Samples, 100*Confidence, Percent(s.Bound))
+		misses, c.Samples, 100*confidence, Percent(s.Bound))
 	if c.Samples == 0 {
 		s.Claim = "No probe has had a reply, so nothing is established."
 	}
