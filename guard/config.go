@@ -27,9 +27,9 @@ const (
 type Config struct {
 	// Listen is HOST:PORT or vsock:PORT.
 	Listen string
-	// Ingest is HOST:PORT or vsock:CID:PORT. So is UpstreamVia, unless it is empty. It is what to dial in place of
-	// the upstream's host.
-	Ingest, UpstreamVia string
+	// Ingest has the log's front ends, with commas between them. Each is HOST:PORT or vsock:CID:PORT, after tls:// if
+	// it speaks TLS.
+	Ingest string
 	// TEE names the platform that the guard runs on.
 	TEE string
 	// DeclarationFile is where "rollcall declare" leaves the [Declared] for the guard.
@@ -106,10 +106,10 @@ func parseConfig(path string, text []byte, given *files, named namedFiles) (*Con
 		},
 		proxy: proxy.Config{
 			APIs:             doc.Subset("apis", chat.Names()...),
-			MaxRequestBytes:  int(doc.Get("max_request_bytes").Uint(4<<20, 1, 32<<20)),
-			MaxResponseBytes: int(doc.Get("max_response_bytes").Uint(16<<20, 1, 32<<20)),
-			ReceiptSeconds:   int(doc.Get("receipt_retention").WholeDuration(time.Second, 10*time.Minute, time.Second, day).Seconds()),
-			MaxReceipts:      int(doc.Get("max_receipts").Uint(100_000, 1, 10_000_000)),
+			MaxRequestBytes:  int(doc.Get("max_request_bytes").Uint(4<<20, 1, proxy.MaxBodyBytes)),
+			MaxResponseBytes: int(doc.Get("max_response_bytes").Uint(16<<20, 1, proxy.MaxBodyBytes)),
+			ReceiptSeconds:   int(doc.Get("receipt_retention").WholeDuration(time.Second, 10*time.Minute, time.Second, proxy.MaxReceiptSeconds*time.Second).Seconds()),
+			MaxReceipts:      int(doc.Get("max_receipts").Uint(100_000, 1, proxy.MaxReceipts)),
 		},
 	}
 	c.files = *cmp.Or(given, &c.files)
@@ -169,4 +169,12 @@ func address(v yamlfile.Value, check func(string) error) string {
 func name(v yamlfile.Value) string {
 	v.Check(entry.CheckName(v.Text()))
 	return v.Text()
+}
+
+func refuseKeys(v yamlfile.Value, why string, keys ...string) {
+	for _, key := range keys {
+		if v.Has(key) {
+			v.Get(key).Fail("%s", why)
+		}
+	}
 }

@@ -1,14 +1,10 @@
 package guard
 
 import (
-	"cmp"
-	"context"
 	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/agent"
@@ -87,15 +83,4 @@ func (h *handler) endpoint(env Environment, s server) safeguard.Endpoint {
 		return safeguard.Endpoint{URL: &url.URL{Scheme: "http", Host: "localhost", Path: "/"}, Transport: h.models.transport(s.model)}
 	}
 	return safeguard.Endpoint{URL: s.url, Transport: transportVia(env, s.via), Key: s.key}
-}
-
-// transportVia dials via, unless that is empty, whatever the URL. The URL still gives the Host header and the name
-// in a certificate.
-func transportVia(env Environment, via string) *http.Transport {
-	return &http.Transport{
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return env.Dial(ctx, cmp.Or(via, address))
-		},
-		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 64 << 10,
-	}
 }

@@ -1,10 +1,7 @@
 package guard
 
 import (
-	"cmp"
 	"maps"
-	"net"
-	"net/url"
 	"slices"
 
 	"github.com/rollcall-log/rollcall/entry"
@@ -17,22 +14,6 @@ import (
 const maxAliases = 256
 
 var upstreamKeys = []string{"upstream", "upstream_via", "upstream_key_file", "upstream_key_header"}
-
-// A server is where a model or a hook is asked. None of this is declared but the model.
-type server struct {
-	// model is nil for a hook without one. If it is measured, the rest is empty.
-	model    *model
-	url      *url.URL
-	via, key string
-}
-
-// dialled returns the address that the guard connects to, or "" if it has none.
-func (s server) dialled() string {
-	if s.via != "" || s.url == nil {
-		return s.via
-	}
-	return net.JoinHostPort(s.url.Hostname(), cmp.Or(s.url.Port(), map[string]string{"http": "80", "https": "443"}[s.url.Scheme]))
-}
 
 // loadModels reads the models that serve users, and the upstream of those that are asserted.
 func (c *Config) loadModels(doc yamlfile.Value) {
@@ -69,8 +50,8 @@ func (c *Config) loadModels(doc yamlfile.Value) {
 		refuseKeys(doc, "has no use, since the guard starts every model itself; remove it", upstreamKeys...)
 		return
 	}
-	c.UpstreamVia = address(doc.Get("upstream_via"), socket.CheckDial)
-	c.upstream = server{url: safeguard.LoadURL(doc.Need("upstream"), false, "upstream_via"), via: c.UpstreamVia, key: c.keyFile(doc, "upstream_key_file")}
+	via := address(doc.Get("upstream_via"), socket.CheckDial)
+	c.upstream = server{url: safeguard.LoadURL(doc.Need("upstream"), false, "upstream_via"), via: via, key: c.keyFile(doc, "upstream_key_file")}
 	if doc.Has("upstream_key_header") {
 		doc.Need("upstream_key_file")
 		c.upstreamKeyHeader = doc.Need("upstream_key_header").OneOf("Authorization", "X-Api-Key", "Api-Key")
@@ -83,20 +64,4 @@ func (c *Config) loadNamedModel(v yamlfile.Value, otherKeys ...string) *model {
 		return c.loadModel(v, otherKeys...)
 	}
 	return &model{component: entry.Component{Name: name(v), Binding: entry.Asserted}}
-}
-
-// keyFile does not take an empty value for none, which would send the client's credentials on.
-func (c *Config) keyFile(v yamlfile.Value, key string) string {
-	if !v.Has(key) {
-		return ""
-	}
-	return c.secret(v.Need(key))
-}
-
-func refuseKeys(v yamlfile.Value, why string, keys ...string) {
-	for _, key := range keys {
-		if v.Has(key) {
-			v.Get(key).Fail("%s", why)
-		}
-	}
 }

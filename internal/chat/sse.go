@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 )
 
 const (
@@ -44,15 +43,6 @@ func (e Event) appendTo(out []byte) []byte {
 		out = append(append(append(out, "data: "...), line...), '\n')
 	}
 	return append(out, '\n')
-}
-
-// Ends reports whether one event of a guard's stream, with its blank line, is the stream's last.
-func (a *API) Ends(event []byte) bool {
-	e, err := newEventReader(bytes.NewReader(event)).next()
-	if a.lastEvents == nil {
-		return err == nil && e.isDone()
-	}
-	return err == nil && (e.Name == errorEvent || slices.Contains(a.lastEvents, e.Name))
 }
 
 type eventReader struct {

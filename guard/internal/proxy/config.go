@@ -19,14 +19,15 @@ const (
 // AnyModel is the alias that stands for every name which is not otherwise known.
 const AnyModel = "*"
 
-// MaxSpan is the most characters in a span or a hold-back.
-const MaxSpan = 1 << 20
-
+// The most that a [Config] may set.
 const (
-	maxSafeguards     = 16
-	maxBodyBytes      = 256 << 20
-	maxReceiptSeconds = 7 * 24 * 60 * 60
-	maxReceipts       = 10_000_000
+	// MaxSpan is for a hold-back too.
+	MaxSpan           = 1 << 20
+	MaxBodyBytes      = 32 << 20
+	MaxReceiptSeconds = 24 * 60 * 60
+	MaxReceipts       = 10_000_000
+
+	maxSafeguards = 16
 )
 
 // Config is everything that decides what the proxy checks. A declaration holds it, so no field has a default here.
@@ -96,10 +97,10 @@ func (c Config) checkLimits() error {
 		value, most int
 	}
 	limits := []limit{
-		{"max_request_bytes", c.MaxRequestBytes, maxBodyBytes},
-		{"max_response_bytes", c.MaxResponseBytes, maxBodyBytes},
-		{"receipt_seconds", c.ReceiptSeconds, maxReceiptSeconds},
-		{"max_receipts", c.MaxReceipts, maxReceipts},
+		{"max_request_bytes", c.MaxRequestBytes, MaxBodyBytes},
+		{"max_response_bytes", c.MaxResponseBytes, MaxBodyBytes},
+		{"receipt_seconds", c.ReceiptSeconds, MaxReceiptSeconds},
+		{"max_receipts", c.MaxReceipts, MaxReceipts},
 	}
 	if c.Streaming == StreamSpans {
 		limits = append(limits, limit{"hold_back", c.HoldBack, MaxSpan}, limit{"span", c.Span, MaxSpan})

@@ -165,7 +165,7 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		"has no upstream":         func(o *Options) { delete(o.Upstreams, "small") },
 		`the alias "big"`:         func(o *Options) { o.Config.Aliases = map[string]string{"big": "small"} },
 		"max_request_bytes is 0":  func(o *Options) { o.Config.MaxRequestBytes = 0 },
-		"max_response_bytes":      func(o *Options) { o.Config.MaxResponseBytes = maxBodyBytes + 1 },
+		"max_response_bytes":      func(o *Options) { o.Config.MaxResponseBytes = MaxBodyBytes + 1 },
 		"receipt_seconds":         func(o *Options) { o.Config.ReceiptSeconds = -1 },
 		"max_receipts":            func(o *Options) { o.Config.MaxReceipts = 0 },
 		"two safeguards":          func(o *Options) { o.Config.Safeguards[1].Name = "watch" },
