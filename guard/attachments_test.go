@@ -75,7 +75,6 @@ func TestHelperGetsOnlyTheNonce(t *testing.T) {
 func TestHelperFailures(t *testing.T) {
 	for script, says := range map[string]string{
 		"echo 'no driver' >&2; exit 3":           `exit status 3; it said "no driver\n"`,
-		"yes | head -c 1048577":                  "over the limit of 1048576",
 		"yes xxxxxxx | head -c 99999 >&2; false": "exit status 1",
 	} {
 		_, err := guard.GPUHelpers(helper(t, script))("gpus", entry.Hash{})
@@ -206,4 +205,17 @@ func TestBundledCollateralIsAllThatIsPublished(t *testing.T) {
 	if got := read(e.Body.(*entry.Enrolment).Collateral); !slices.Equal(got, []string{"one", "two"}) {
 		t.Errorf("it published %q", got)
 	}
+}
+
+func TestLimitsOfAGPUHelper(t *testing.T) {
+	got, err := guard.GPUHelpers(helper(t, "yes | head -c 1048576"))("gpus", entry.Hash{})
+	if len(got) != 1<<20 || err != nil {
+		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+	_, err = guard.GPUHelpers(helper(t, "yes | head -c 1048577"))("gpus", entry.Hash{})
+	wantError(t, err, "over the limit of 1048576")
+	_, err = guard.GPUHelpersWithin(helper(t, "exec sleep 600"), time.Millisecond)("gpus", entry.Hash{})
+	wantError(t, err, "did not end within 1ms")
+	check(t, guard.CheckGPUEvidence([]byte("["+strings.Repeat("{},", 31)+"{}]")))
+	wantError(t, guard.CheckGPUEvidence([]byte("["+strings.Repeat("{},", 32)+"{}]")), "listed 33 GPUs")
 }

@@ -5,6 +5,7 @@ import "path/filepath"
 var (
 	ParseDeclared    = parseDeclared
 	CheckGPUEvidence = checkGPUEvidence
+	GPUHelpersWithin = gpuHelpers
 )
 
 // ParseBundled reads a configuration as [OpenBundle] does, so that it opens no path but the two in dir.

@@ -24,16 +24,22 @@ const (
 // GPUHelpers returns an [Environment.GPUEvidence] that runs the named program in dir, which must be part of the
 // measured image. The program gets the nonce in hexadecimal as its one argument, and prints the evidence.
 func GPUHelpers(dir string) func(helper string, nonce entry.Hash) ([]byte, error) {
+	return gpuHelpers(dir, helperTimeout)
+}
+
+func gpuHelpers(dir string, timeout time.Duration) func(helper string, nonce entry.Hash) ([]byte, error) {
 	return func(helper string, nonce entry.Hash) ([]byte, error) {
 		if !helperName.MatchString(helper) {
 			return nil, fmt.Errorf("%q is not the name of a helper", helper)
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), helperTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		stdout, stderr := &cappedBuffer{limit: maxGPUEvidence}, &cappedBuffer{limit: 1 << 10}
 		cmd := exec.CommandContext(ctx, filepath.Join(dir, helper), nonce.String())
 		cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = []string{"PATH=/usr/local/bin:/usr/bin:/bin"}, stdout, stderr, time.Second
 		switch err := cmd.Run(); {
+		case err != nil && ctx.Err() != nil:
+			return nil, fmt.Errorf("it did not end within %v; it said %q", timeout, stderr.data)
 		case err != nil:
 			return nil, fmt.Errorf("%w; it said %q", err, stderr.data)
 		case stdout.overflowed:

@@ -126,6 +126,7 @@ func (id *identity) takeCertificate(w http.ResponseWriter, r *http.Request) {
 
 func (id *identity) serveEvidence(w http.ResponseWriter) {
 	evidence := id.recentEvidence()
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
 	if evidence == nil {
 		http.Error(w, "The TEE gave no evidence. Try again in a minute.", http.StatusServiceUnavailable)
 		return

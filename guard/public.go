@@ -24,5 +24,5 @@ func (g *Guard) publicServer() *http.Server {
 
 func newServer(h http.Handler, logger *slog.Logger) *http.Server {
 	return &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		MaxHeaderBytes: 64 << 10, ErrorLog: secure.ErrorLog(logger)}
+		MaxHeaderBytes: maxHeaderBytes, ErrorLog: secure.ErrorLog(logger)}
 }

@@ -11,6 +11,13 @@ import (
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
+const (
+	// connectTimeout is for the dial, and again for the TLS handshake. Go lets both outlive their request, so without
+	// it a silent server would keep a connection open for every request that gave up on it.
+	connectTimeout = 15 * time.Second
+	maxHeaderBytes = 64 << 10
+)
+
 // A server is where a model or a hook is asked. None of this is declared but the model.
 type server struct {
 	// model is nil for a hook without one. If it is measured, the rest is empty.
@@ -40,8 +47,11 @@ func (c *Config) keyFile(v yamlfile.Value, key string) string {
 func transportVia(env Environment, via string) *http.Transport {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+			defer cancel()
 			return env.Dial(ctx, cmp.Or(via, address))
 		},
-		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 64 << 10,
+		TLSHandshakeTimeout: connectTimeout, MaxResponseHeaderBytes: maxHeaderBytes,
+		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute,
 	}
 }

@@ -6,12 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/manifest"
@@ -42,7 +40,7 @@ type Server struct {
 	files     []sealedFile
 	dir       string
 	process   *process
-	transport atomic.Pointer[http.Transport]
+	transport atomic.Pointer[socketTransport]
 }
 
 type sealedFile struct {
@@ -71,17 +69,16 @@ func (s *Server) Start(ctx context.Context, c Config) (err error) {
 	if s.process, err = launch(c, place, s.files); err != nil {
 		return err
 	}
-	// A server may close an idle connection just as a request goes out, and a new one costs next to nothing.
-	transport := &http.Transport{DialContext: dialer(place.socket), DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
+	transport := socketTransport(place.socket)
 	if err := s.await(ctx, transport); err != nil {
 		return fmt.Errorf("%s %w; its last output was %q", c.Launcher, err, s.process.output.end())
 	}
 	s.process.output.end()
-	s.transport.Store(transport)
+	s.transport.Store(&transport)
 	return nil
 }
 
-func (s *Server) await(ctx context.Context, transport *http.Transport) error {
+func (s *Server) await(ctx context.Context, transport http.RoundTripper) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for !healthy(ctx, transport) {
@@ -96,7 +93,7 @@ func (s *Server) await(ctx context.Context, transport *http.Transport) error {
 	return nil
 }
 
-func healthy(ctx context.Context, transport *http.Transport) bool {
+func healthy(ctx context.Context, transport http.RoundTripper) bool {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost/health", nil)
@@ -109,23 +106,6 @@ func healthy(ctx context.Context, transport *http.Transport) bool {
 	}
 	response.Body.Close()
 	return response.StatusCode == http.StatusOK
-}
-
-func dialer(socket string) func(context.Context, string, string) (net.Conn, error) {
-	return func(ctx context.Context, _, _ string) (net.Conn, error) {
-		for {
-			// Where TCP would wait for room in the server's backlog, a Unix socket fails at once.
-			conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-			if !errors.Is(err, syscall.EAGAIN) {
-				return conn, err
-			}
-			select {
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			case <-time.After(pollInterval):
-			}
-		}
-	}
 }
 
 // RoundTrip fails unless the server has started, so that no prompt can be in the output that Start reports.

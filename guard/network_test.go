@@ -1,0 +1,97 @@
+package guard
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rollcall-log/rollcall/internal/testkit"
+)
+
+func TestConnectingToAServerTimesOut(t *testing.T) {
+	for name, dial := range map[string]func(context.Context, string) (net.Conn, error){
+		"dial":      func(ctx context.Context, _ string) (net.Conn, error) { <-ctx.Done(); return nil, ctx.Err() },
+		"handshake": func(ctx context.Context, _ string) (net.Conn, error) { return testkit.Stall{}.Dial(ctx, "", "") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			if err := get(t.Context(), dial, "https://model.invalid"); err == nil || time.Since(start) != 15*time.Second {
+				t.Errorf("%s: after %v: %v", name, time.Since(start), err)
+			}
+		})
+	}
+}
+
+func get(ctx context.Context, dial func(context.Context, string) (net.Conn, error), url string) error {
+	transport := transportVia(Environment{Dial: dial}, "")
+	defer transport.CloseIdleConnections()
+	resp, err := transport.RoundTrip(testkit.Must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil)))
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+// head fills the start of an HTTP message up to size bytes.
+func head(start string, size int) string {
+	start += "\r\nContent-Length: 0\r\nFill: "
+	return start + strings.Repeat("a", size-len(start)-4) + "\r\n\r\n"
+}
+
+func TestHeadersOfAServerAreLimited(t *testing.T) {
+	for size, fits := range map[int]bool{64 << 10: true, 64<<10 + 1: false} {
+		synctest.Test(t, func(t *testing.T) {
+			peer := testkit.Stall{Opening: head("HTTP/1.1 200 OK", size)}
+			err := get(t.Context(), func(ctx context.Context, _ string) (net.Conn, error) { return peer.Dial(ctx, "", "") }, "http://model.invalid")
+			if (err == nil) != fits {
+				t.Errorf("%d bytes: %v", size, err)
+			}
+		})
+	}
+}
+
+// A oneConn is a listener that gives one connection, and then fails.
+type oneConn struct{ conn net.Conn }
+
+func (l *oneConn) Accept() (conn net.Conn, err error) {
+	if conn, l.conn = l.conn, nil; conn == nil {
+		return nil, net.ErrClosed
+	}
+	return conn, nil
+}
+
+func (*oneConn) Close() error   { return nil }
+func (*oneConn) Addr() net.Addr { return &net.UnixAddr{} }
+
+func TestHeadersOfAClientAreLimited(t *testing.T) {
+	const start = "GET / HTTP/1.1\r\nHost: guard\r\nConnection: close"
+	for _, c := range []struct {
+		size   int
+		takes  time.Duration
+		served bool
+	}{{68 << 10, 0, true}, {68<<10 + 1, 0, false}, {100, 10*time.Second - 1, true}, {100, 10*time.Second + 1, false}} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			defer near.Close()
+			served, request := false, head(start, c.size)
+			server := newServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served = true }), slog.New(slog.DiscardHandler))
+			_ = server.Serve(&oneConn{far})
+			go func() {
+				_, _ = io.WriteString(near, request[:10])
+				time.Sleep(c.takes)
+				_, _ = io.WriteString(near, request[10:])
+			}()
+			answer, _ := io.ReadAll(near)
+			time.Sleep(time.Minute) // for both ends to finish
+			if served != c.served {
+				t.Errorf("%d bytes in %v gave %q", c.size, c.takes, answer)
+			}
+		})
+	}
+}
