@@ -50,9 +50,10 @@ func checkPlaintext(address yamlfile.Value, tlsKey string) {
 func (c *Config) loadIngestTLS(v yamlfile.Value) *tls.Config {
 	v.Keys("ca_file", "certificate", "key", "server_name")
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: v.Get("server_name").Text()}
-	if roots := c.read(v.Get("ca_file"), maxRootsSize); v.Get("ca_file").Present() {
+	// An empty "ca_file" must not pass for none, which trusts all of the system's authorities.
+	if v.Has("ca_file") {
 		var err error
-		if config.RootCAs, err = userfile.Roots(roots); err != nil {
+		if config.RootCAs, err = userfile.Roots(c.read(v.Need("ca_file"), maxRootsSize)); err != nil {
 			v.Get("ca_file").Fail("names a file that %w", err)
 		}
 	}

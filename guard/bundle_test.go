@@ -86,7 +86,6 @@ func TestMalformedBundles(t *testing.T) {
 		{bundle[:len(bundle)/2], "sent no rollcall-bundle/1"},
 		{editBundle(bundle, set("format", "rollcall-bundle/2")), "guard's release"},
 		{editBundle(bundle, set("../extra", "")), "guard's release"},
-		{make([]byte, guard.MaxBundleSize+1), "over the limit"},
 		{editBundle(bundle, set("config", make([]byte, 1<<20+1))), "over the limit"},
 		{editBundle(bundle, editText("tee:", "gpu_helper: /bin/sh\ntee:")), "bundle's configuration: line 7"},
 		{editBundle(bundle, naming), "must hold collateral"},
@@ -98,6 +97,15 @@ func TestMalformedBundles(t *testing.T) {
 		_, _, err := guard.OpenBundle(c.bundle)
 		wantError(t, err, c.says)
 	}
+}
+
+func TestTheLargestBundle(t *testing.T) {
+	bundle := padded(string(testkit.Must(newFolder(t).bundle(requiredKeys))), 8<<20)
+	config, declared, err := guard.OpenBundle([]byte(bundle))
+	check(t, err)
+	check(t, config.Matches(declared))
+	_, _, err = guard.OpenBundle([]byte(bundle + "\n"))
+	wantError(t, err, "over the limit of 8388608")
 }
 
 func TestHostLearnsWhatIsWrongBeforeServingABundle(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rollcall-log/rollcall/internal/testkit"
-	"github.com/rollcall-log/rollcall/internal/testkit/tlstest"
 )
 
 // An operated system has an admin listener.
@@ -210,7 +209,7 @@ func TestOperatingKeysWithMistakes(t *testing.T) {
 }
 
 func TestAccessKeys(t *testing.T) {
-	f, authority := newFolder(t), tlstest.New()
+	f := newFolder(t)
 	f.write("ca.pem", string(authority.Root()))
 	f.write("both.pem", string(authority.Issue()))
 	rest := regexp.MustCompile(`(?m)^ingest:.*\n`).ReplaceAllString(requiredKeys, "")
@@ -226,6 +225,7 @@ func TestAccessKeys(t *testing.T) {
 		"ingest: tls://vsock:3:8081\n":                                                        `add "server_name"`,
 		"ingest: tls://vsock:3:8081\ningest_tls: {ca_file: ca.pem, server_name: a.example}\n": "",
 		"ingest: tls://a.example:1\ningest_tls: {ca_file: log.policy}\n":                      "holds no certificate",
+		"ingest: tls://a.example:1\ningest_tls:\n  ca_file:\n":                                "missing or empty",
 		"ingest: tls://a.example:1\ningest_tls: {key: both.pem}\n":                            `"certificate" is missing`,
 	} {
 		if _, err := f.load(rest + lines); says != "" {

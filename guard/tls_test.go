@@ -2,51 +2,38 @@ package guard_test
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rollcall-log/rollcall/evidence"
 	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/internal/testkit"
+	"github.com/rollcall-log/rollcall/internal/testkit/tlstest"
 )
 
-func newTLSKey() *ecdsa.PrivateKey {
-	return testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+var authority = tlstest.New()
+
+func issue() (certificate, key string) {
+	both := string(authority.Issue())
+	i := strings.LastIndex(both, "-----BEGIN")
+	return both[:i], both[i:]
 }
 
 func asPEM(kind string, der []byte) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 }
 
-func keyPEM(key *ecdsa.PrivateKey) string {
-	return asPEM("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(key)))
-}
+func padded(text string, size int) string { return text + strings.Repeat("\n", size-len(text)) }
 
-// certify returns a certificate for chat.example from a new authority, and a client that trusts only that.
-func certify(public any) (string, *http.Client) {
-	key, expiry := newTLSKey(), time.Unix(4e9, 0)
-	root := &x509.Certificate{Subject: pkix.Name{CommonName: "root"}, NotAfter: expiry, IsCA: true, BasicConstraintsValid: true}
-	root = testkit.Must(x509.ParseCertificate(testkit.Must(x509.CreateCertificate(rand.Reader, root, root, key.Public(), key))))
-	leaf := testkit.Must(x509.CreateCertificate(rand.Reader, &x509.Certificate{DNSNames: []string{"chat.example"}, NotAfter: expiry}, root, public, key))
-	return asPEM("CERTIFICATE", leaf), trusting(root)
-}
-
-func trusting(root *x509.Certificate) *http.Client {
-	roots := x509.NewCertPool()
-	roots.AddCert(root)
-	return &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "chat.example"}}}
+func clientWith(config *tls.Config) *http.Client {
+	return &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: config}}
 }
 
 func (s operated) secure(path string) string {
@@ -69,10 +56,10 @@ func (s operated) presented() *x509.Certificate {
 }
 
 func TestTLSWithTheHostsKeyFromABundle(t *testing.T) {
-	s, key := newOperated(t, ""), newTLSKey()
-	certificate, client := certify(key.Public())
+	s, client := newOperated(t, ""), clientWith(authority.Client())
+	certificate, key := issue()
 	f := folder(s.Dir)
-	both := f.write("both.pem", "\ufeff"+strings.ReplaceAll(keyPEM(key)+"Bag Attributes\n"+certificate, "\n", "\r\n"))
+	both := f.write("both.pem", "\ufeff"+strings.ReplaceAll(key+"Bag Attributes\n"+certificate, "\n", "\r\n"))
 	path := f.write("guard.yaml", string(testkit.Must(os.ReadFile(s.Path("guard.yaml"))))+"tls: {certificate: both.pem, key: both.pem}\n")
 	check(t, s.declared.Save(s.config.DeclarationFile))
 	bundle, err := guard.Bundle(path)
@@ -94,15 +81,15 @@ func TestTLSWithTheHostsKeyFromABundle(t *testing.T) {
 }
 
 func TestTLSFilesWithMistakes(t *testing.T) {
-	f, key := newFolder(t), newTLSKey()
-	certificate, _ := certify(key.Public())
+	f := newFolder(t)
+	certificate, key := issue()
+	_, otherKey := issue()
 	for _, c := range []struct{ certificate, key, says string }{
-		{certificate, keyPEM(newTLSKey()), "does not match"},
-		{keyPEM(key), certificate, "switched"},
+		{certificate, otherKey, "does not match"},
+		{key, certificate, "switched"},
 		{certificate, asPEM("ENCRYPTED PRIVATE KEY", []byte("sealed")), "no passphrase"},
-		{certificate + asPEM("CERTIFICATE", []byte{0x30, 0}), keyPEM(key), "certificate 2 of the chain"},
-		{certificate + certificate[:200], keyPEM(key), "cut short, number 2"},
-		{strings.Repeat(certificate, 200), keyPEM(key), "limit"},
+		{certificate + asPEM("CERTIFICATE", []byte{0x30, 0}), key, "certificate 2 of the chain"},
+		{certificate + certificate[:200], key, "cut short, number 2"},
 	} {
 		f.write("chain.pem", c.certificate)
 		f.write("key.pem", c.key)
@@ -111,12 +98,34 @@ func TestTLSFilesWithMistakes(t *testing.T) {
 	}
 }
 
+func TestSizesOfTLSFiles(t *testing.T) {
+	f := newFolder(t)
+	certificate, key := issue()
+	text := edit(t, requiredKeys, "ingest: ", "ingest: tls://") + "ingest_tls: {ca_file: ca.pem}\ntls: {certificate: chain.pem, key: key.pem}\n"
+	files := map[string]string{
+		"ca.pem": padded(string(authority.Root()), 512<<10), "chain.pem": padded(certificate, 64<<10), "key.pem": padded(key, 64<<10),
+	}
+	for name, content := range files {
+		f.write(name, content)
+	}
+	_, err := f.load(text)
+	check(t, err)
+	for name, content := range files {
+		f.write(name, content+"\n")
+		_, err := f.load(text)
+		wantError(t, err, fmt.Sprint("limit of ", len(content)))
+		f.write(name, content)
+	}
+}
+
 func TestTLSKeyMadeInsideIsAttested(t *testing.T) {
 	s := newOperated(t, "tls: {names: [Chat.Example, '::1']}\n").serve()
 	s.wantAdmin("/readyz", http.StatusOK, "ready")
 	certificate := s.presented()
 	check(t, certificate.VerifyHostname("::1"))
-	client := trusting(certificate)
+	roots := x509.NewCertPool()
+	roots.AddCert(certificate)
+	client := clientWith(&tls.Config{RootCAs: roots, ServerName: "chat.example"})
 	s.askSecurely(client)
 
 	_, document := s.call(client, http.MethodGet, s.secure("/rollcall/tls-evidence"), "")
@@ -139,17 +148,16 @@ func TestCertificateForAKeyMadeInside(t *testing.T) {
 		t.Errorf("the request is %s", text)
 	}
 
-	certificate, client := certify(request.PublicKey)
-	hostsKey := newTLSKey()
-	hosts, _ := certify(hostsKey.Public())
-	for _, bad := range []string{"", hosts, hosts + keyPEM(hostsKey), strings.Repeat(certificate, 200)} {
+	certificate, client := string(authority.Certify(request.PublicKey)), clientWith(authority.Client())
+	hosts, hostsKey := issue()
+	for _, bad := range []string{"", hosts, hosts + hostsKey, padded(certificate, 64<<10+1)} {
 		if status, text := s.admin(http.MethodPut, "/tls/certificate", bad); status != http.StatusBadRequest || !s.presented().Equal(selfSigned) {
 			t.Errorf("got %d %s", status, text)
 		}
 	}
 	s.wantAdmin("/readyz", http.StatusServiceUnavailable, "waits for its certificate")
 
-	if status, text := s.admin(http.MethodPut, "/tls/certificate", certificate); status != http.StatusNoContent {
+	if status, text := s.admin(http.MethodPut, "/tls/certificate", padded(certificate, 64<<10)); status != http.StatusNoContent {
 		t.Fatalf("got %d %s", status, text)
 	}
 	s.wantAdmin("/readyz", http.StatusOK, "ready")
