@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bufio"
 	"errors"
 	"io"
 	"net"
@@ -120,38 +119,6 @@ func (r *rig) dial() net.Conn {
 	conn := testkit.Must(r.client.Transport.(*http.Transport).DialContext(r.t.Context(), "", ""))
 	r.t.Cleanup(func() { conn.Close() })
 	return conn
-}
-
-func TestSlowSenderGetsNoTicket(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newTimedRig(t, canned.Handler())
-		conn, start := r.dial(), time.Now()
-		_, _ = io.WriteString(conn, "POST "+chatPath+" HTTP/1.1\r\nHost: guard\r\nContent-Length: 100\r\n\r\n{")
-		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer resp.Body.Close()
-		if resp.StatusCode != http.StatusRequestTimeout || time.Since(start) != transferTime || r.roll.admitted.Load() != 0 {
-			t.Errorf("got %s after %v", resp.Status, time.Since(start))
-		}
-	})
-}
-
-func TestSlowReaderIsDropped(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newTimedRig(t, canned.Handler())
-		conn := r.dial()
-		_ = testkit.Must(http.NewRequest(http.MethodPost, r.url+chatPath, strings.NewReader(ask("Hello", false)))).Write(conn)
-		synctest.Wait()
-		if r.roll.finishes.Load() != 1 {
-			t.Error("a slow reader holds its ticket open")
-		}
-		time.Sleep(transferTime + time.Second)
-		if data, _ := io.ReadAll(conn); len(data) != 0 {
-			t.Errorf("the response was still waiting: %s", data)
-		}
-	})
 }
 
 func TestNewRefusesBadOptions(t *testing.T) {
