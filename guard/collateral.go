@@ -3,6 +3,7 @@ package guard
 import (
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/collateral/folder"
@@ -43,4 +44,23 @@ func (c *Config) currentCollateral(at time.Time, logger *slog.Logger) (_ [][]byt
 		logger.Warn("the collateral expires soon; "+advice, "expiry", expiry)
 	}
 	return current.Files, nil
+}
+
+// collateralExpiry returns, in Unix seconds, the expiry that the next enrolment would meet. It is infinite if there is
+// none, and zero if that enrolment would be refused for want of one.
+func (c *Config) collateralExpiry() float64 {
+	var expiry time.Time
+	var err error
+	if c.bundled != nil {
+		expiry = c.bundled.Expiry
+	} else if c.Collateral != "" {
+		expiry, err = folder.Expiry(c.Collateral)
+	}
+	switch {
+	case err != nil, expiry.IsZero() && c.TEE == "tdx":
+		return 0
+	case expiry.IsZero():
+		return math.Inf(1)
+	}
+	return float64(expiry.Unix())
 }

@@ -62,13 +62,13 @@ type Environment struct {
 
 // A Guard serves once.
 type Guard struct {
-	config  *Config
-	env     Environment
-	window  uint32
-	roll    *roll.Roll
-	link    *link
-	handler *handler
-	metrics *metrics
+	config   *Config
+	env      Environment
+	declared *entry.Declaration
+	roll     *roll.Roll
+	link     *link
+	handler  *handler
+	metrics  *metrics
 	// identity is nil without TLS, and spooler without a spool.
 	identity *identity
 	spooler  *spooler
@@ -92,7 +92,7 @@ func New(config *Config, d *Declared, env Environment) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Guard{config: config, env: env, window: declaration.Window, roll: r, metrics: m,
+	g := &Guard{config: config, env: env, declared: declaration, roll: r, metrics: m,
 		link: &link{roll: r, declaration: d.Entry.ID, client: rollcallv1.NewIngestServiceClient(env.Ingest), warner: &warner{logger: env.Logger},
 			changed: func() {}, queue: map[uint64][]byte{}, queued: make(chan struct{}, 1)}}
 	if config.tls != nil {
@@ -192,7 +192,7 @@ func (g *Guard) Serve(ctx context.Context, l net.Listener) error {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	wg.Go(func() { g.link.run(running) })
-	wg.Go(func() { watchWindow(running, g.window, g.roll.PeakDemand, g.env.Logger) })
+	wg.Go(func() { watchWindow(running, g.declared.Window, g.roll.PeakDemand, g.env.Logger) })
 
 	var err error
 	select {

@@ -56,12 +56,15 @@ func (m *metrics) watch(g *Guard) {
 	}
 	truth := map[bool]float64{true: 1}
 	gauge("ready", "1 if /readyz answers 200.", func() float64 { return truth[g.unready() == nil] })
-	gauge("window_size", "The declared window.", func() float64 { return float64(g.window) })
+	gauge("window_size", "The declared window.", func() float64 { return float64(g.declared.Window) })
 	gauge("window_in_use", "Tickets without a verified record, in the instance that has most.", func() float64 { return float64(g.roll.Status().InUse) })
 	gauge("window_demand", "An estimate of the window in use, had none been refused.", func() float64 { return float64(g.roll.Status().Demand) })
 	gauge("open_tickets", "Tickets that have not ended.", func() float64 { return float64(g.roll.Status().Open) })
 	gauge("unverified_entries", "Signed entries that are not verified under a head.", func() float64 { return float64(g.roll.Status().Unverified) })
 	gauge("log_connected", "1 if a stream to the log's ingest service is open.", func() float64 { return truth[g.link.connected.Load()] })
+	gauge("declaration_expiry_timestamp_seconds", "When the declaration expires, after which no successor can enrol.",
+		func() float64 { return float64(g.declared.Expiry.Unix()) })
+	gauge("collateral_expiry_timestamp_seconds", "When the collateral for the next enrolment expires.", g.config.collateralExpiry)
 	if tasks := g.handler.tasks; tasks != nil {
 		gauge("open_tasks", "Agents' tasks that have not ended.", func() float64 { return float64(tasks.Open()) })
 	}

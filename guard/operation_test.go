@@ -2,9 +2,12 @@ package guard_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +15,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/guard"
 	"github.com/rollcall-log/rollcall/internal/testkit"
 )
 
@@ -104,6 +109,39 @@ func TestReadinessAndMetricsFollowTheWindow(t *testing.T) {
 	if !bytes.Contains(s.output.Bytes(), []byte("window=2 peak_demand=4 suggested_window=5")) {
 		t.Errorf("no warning of the window in:\n%s", s.output.Bytes())
 	}
+}
+
+func (s operated) wantGauge(name string, value float64) {
+	s.t.Helper()
+	s.wantAdmin("/metrics", http.StatusOK, fmt.Sprintf("\nrollcall_guard_%s %v\n", name, value))
+}
+
+func TestMetricsShowWhatExpires(t *testing.T) {
+	s := newOperated(t, "collateral: vendor\n")
+	check(t, os.Mkdir(s.Path("vendor"), 0o700))
+	vendor := folder(s.Path("vendor"))
+	vendor.write("a.der", "x")
+	s.serve()
+	s.wantGauge("declaration_expiry_timestamp_seconds", float64(s.declared.Entry.Body.(*entry.Declaration).Expiry.Unix()))
+	s.wantGauge("collateral_expiry_timestamp_seconds", math.Inf(1))
+	for text, want := range map[string]float64{"2096-10-02T07:06:40Z": 4e9, "soon": 0} {
+		vendor.write("valid-until", text)
+		s.wantGauge("collateral_expiry_timestamp_seconds", want)
+	}
+}
+
+func TestMetricsShowTheExpiryOfBundledCollateral(t *testing.T) {
+	s := newOperated(t, "collateral: vendor\n")
+	check(t, os.Mkdir(s.Path("vendor"), 0o700))
+	vendor := folder(s.Path("vendor"))
+	vendor.write("a.der", "x")
+	vendor.write("valid-until", "2096-10-02T07:06:40Z")
+	check(t, s.declared.Save(s.config.DeclarationFile))
+	var err error
+	s.config, s.declared, err = guard.OpenBundle(testkit.Must(guard.Bundle(s.Path("guard.yaml"))))
+	check(t, err)
+	vendor.write("valid-until", "2097-01-01T00:00:00Z")
+	s.serve().wantGauge("collateral_expiry_timestamp_seconds", 4e9)
 }
 
 func TestListenersKeepToTheirOwnRoutes(t *testing.T) {

@@ -86,3 +86,23 @@ groups:
           action: >-
             For a key made inside, install a new certificate at /tls/certificate. For the host's key, renew the files and start
             a new guard.
+
+      - alert: RollcallGuardDeclarationExpiring
+        expr: rollcall_guard_declaration_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The declaration of {{ $labels.instance }} has under a week left.
+          action: >-
+            Run "rollcall declare", have the new declaration approved, and start new guards. Once it has expired, a guard stops
+            when its lifetime ends.
+
+      - alert: RollcallGuardCollateralExpiring
+        expr: rollcall_guard_collateral_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The collateral of {{ $labels.instance }} has under a week left, or its expiry cannot be read.
+          action: >-
+            Run "rollcall collateral" on its folder. If the guard was started from a relay, start a new one. Once it has expired,
+            a guard stops when its lifetime ends.

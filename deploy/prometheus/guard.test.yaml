@@ -22,6 +22,8 @@ tests:
       - {series: 'rollcall_guard_unspooled_batches', values: 0+0x38 1 0+0x40}
       - {series: 'rollcall_guard_spool_errors_total', values: 0+0x80}
       - {series: 'rollcall_guard_tls_certificate_expiry_timestamp_seconds', values: 700000+0x80}
+      - {series: 'rollcall_guard_declaration_expiry_timestamp_seconds', values: 700000+0x80}
+      - {series: 'rollcall_guard_collateral_expiry_timestamp_seconds', values: 700000+0x80}
     promql_expr_test:
       - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -172,3 +174,19 @@ tests:
         eval_time: 25m
         exp_samples:
           - {labels: '{alertname="RollcallGuardCertificateExpiring"}', value: 1}
+
+  - name: a declaration and collateral near their ends
+    interval: 30s
+    input_series:
+      - {series: 'up{job="rollcall-guard"}', values: 1+0x80}
+      - {series: 'rollcall_guard_declaration_expiry_timestamp_seconds', values: 605400+0x80}
+      - {series: 'rollcall_guard_collateral_expiry_timestamp_seconds', values: 605400+0x80}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="RollcallGuardCollateralExpiring"}', value: 1}
+          - {labels: '{alertname="RollcallGuardDeclarationExpiring"}', value: 1}

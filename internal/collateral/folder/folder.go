@@ -72,16 +72,26 @@ func Read(dir string) (files [][]byte, expiry time.Time, err error) {
 			files = append(files, data)
 		}
 	}
-	text, err := userfile.ReadText(filepath.Join(dir, expiryFile), maxTimeSize)
-	if errors.Is(err, fs.ErrNotExist) {
-		return files, time.Time{}, nil
-	} else if err != nil {
+	if expiry, err = Expiry(dir); err != nil {
 		return nil, time.Time{}, err
 	}
-	if expiry, err = time.Parse(time.RFC3339, string(bytes.TrimSpace(text))); err != nil {
-		return nil, time.Time{}, fmt.Errorf(`%s does not hold a time; run "rollcall collateral" again`, filepath.Join(dir, expiryFile))
-	}
 	return files, expiry, nil
+}
+
+// Expiry is the expiry that [Read] returns.
+func Expiry(dir string) (time.Time, error) {
+	path := filepath.Join(dir, expiryFile)
+	text, err := userfile.ReadText(path, maxTimeSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return time.Time{}, nil
+	} else if err != nil {
+		return time.Time{}, err
+	}
+	expiry, err := time.Parse(time.RFC3339, string(bytes.TrimSpace(text)))
+	if err != nil {
+		return time.Time{}, fmt.Errorf(`%s does not hold a time; run "rollcall collateral" again`, path)
+	}
+	return expiry, nil
 }
 
 // Write replaces the named files, and then the expiry, so that a reader never sees a later one than is true. It
