@@ -91,7 +91,7 @@ func TestMalformedBundles(t *testing.T) {
 		{editBundle(bundle, naming), "must hold collateral"},
 		{holding(), "holds no collateral"},
 		{holding([]byte("PRIVATE+KEY")), "private key"},
-		{holding(make([]byte, collateral.MaxFileSize+1)), "over the limit"},
+		{holding(make([]byte, 1<<20+1)), "over the limit"},
 		{holding(slices.Repeat([][]byte{{1}}, 200)...), "200 files"},
 	} {
 		_, _, err := guard.OpenBundle(c.bundle)
@@ -120,7 +120,7 @@ func TestHostLearnsWhatIsWrongBeforeServingABundle(t *testing.T) {
 	wantError(t, err, "differs from declaration")
 
 	for i := range 7 {
-		files[fmt.Sprint(i, ".der")] = make([]byte, collateral.MaxFileSize)
+		files[fmt.Sprint(i, ".der")] = make([]byte, 1<<20)
 	}
 	check(t, collateral.Write(filepath.Join(string(f), "vendor"), files, time.Time{}))
 	_, err = f.bundle(text)

@@ -48,9 +48,15 @@ func (a *Authority) Issue() []byte { return a.IssueUntil(expiry) }
 // IssueUntil is Issue for a certificate that expires then.
 func (a *Authority) IssueUntil(expiry time.Time) []byte {
 	key := newKey()
+	return append(a.certify(key.Public(), expiry), asPEM("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(key)))...)
+}
+
+// Certify returns a certificate for somebody else's key, in PEM.
+func (a *Authority) Certify(public any) []byte { return a.certify(public, expiry) }
+
+func (a *Authority) certify(public any, expiry time.Time) []byte {
 	leaf := &x509.Certificate{DNSNames: []string{Name}, IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: expiry}
-	return append(asPEM("CERTIFICATE", testkit.Must(x509.CreateCertificate(rand.Reader, leaf, a.root, key.Public(), a.key))),
-		asPEM("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(key)))...)
+	return asPEM("CERTIFICATE", testkit.Must(x509.CreateCertificate(rand.Reader, leaf, a.root, public, a.key)))
 }
 
 // Client returns a configuration that trusts only this authority, and presents what Issue returned, if anything.
