@@ -26,6 +26,6 @@ func cannedModelCommand(out *output) *cobra.Command {
 			return serveUntilStopped(c.Context(), l, canned.Handler(), logger)
 		},
 	}
-	at.add(c, "127.0.0.1:8070")
+	at.add(c, "127.0.0.1:8050")
 	return c
 }
