@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: generate.sh BIN NAME
-# Runs the programs in the folder BIN, and keeps what they store as testdata/NAME. It needs curl 7.82 and GNU tools.
+# Runs the programs in the folder BIN, and keeps what they store as testdata/NAME. It needs Go, curl 7.82 and GNU tools.
 set -euo pipefail
 PATH="$(realpath "$1"):$PATH"
 here=$(dirname "$(realpath "$0")")
@@ -10,7 +10,8 @@ if [ -e "$target" ]; then
 	exit 2
 fi
 work=$(mktemp -d)
-trap 'jobs -p | xargs -r kill; wait; rm -rf "$work"' EXIT
+trap 'jobs -p | xargs -r kill || true; wait; rm -rf "$work"' EXIT
+go -C "$here" build -o "$work/rekor" ./rekor
 mkdir "$work/set"
 cd "$work/set"
 mkdir answers user statements
@@ -30,6 +31,12 @@ start() {
 	await grep -q '^}' "$work/$1.json"
 	url=$(field url "$work/$1.json")
 }
+# monitor NAME SETTINGS starts a monitor of the log in that folder.
+monitor() {
+	printf 'version: 1\ndir: monitor\nlisten: 127.0.0.1:0\nlogs:\n  - {policy: policy.yaml, name: %s, poll: 100ms%s}\n' "$1" "$2" >"$1/monitor.yaml"
+	start "monitor-$1" monitor --config "$1/monitor.yaml"
+}
+shows() { curl -fsS "$url/logs/$1/status.json" -o "$1/status.json" && grep -q "$2" "$1/status.json"; }
 stop() { kill "$1" && wait "$1"; }
 ask() { curl -fsS "$1/v1/chat/completions" "${@:3}" --json "$2"; }
 say() { printf '{"model":"canned","stream":%s,"messages":[{"role":"user","content":"%s"}]}' "$1" "$2"; }
@@ -58,6 +65,12 @@ echo "== proofs"
 say false "Say: golden" >user/plain.request
 ask "$guard" @user/plain.request -D user/plain.headers -o user/plain.response
 rollcall proof "${policy[@]}" --receipt user/plain.headers -o user/plain.proof.json
+
+echo "== a full tile, between that proof and the others"
+until [ -e dev/log/tile/entries/000 ]; do
+	ask "$guard" @user/plain.request -o /dev/null
+	sleep 0.05
+done
 say true "Say backwards: tnega evren" >user/blocked.request
 ask "$guard" @user/blocked.request -o user/blocked.response
 rollcall proof "${policy[@]}" --receipt user/blocked.response -o user/disclosed.proof.json \
@@ -78,11 +91,16 @@ echo "== probes"
 echo "Say: probe" >"$work/prompts.txt"
 rollcall probe "${policy[@]}" --url "$guard" --prompts "$work/prompts.txt" -n 2 --dir "$work" --json | sed "s|$work/rollcall-probe-[^\"]*|probes|" >probes.json
 mv "$work"/rollcall-probe-* probes
-await rollcall audit "${policy[@]}"
+
+echo "== a hidden configuration"
+printf 'listen: 127.0.0.1:0\nspool: ../spool\nhide_configuration: true\n' >>dev/guard.yaml
+sed -i -e 's/^drain: .*/drain: 2s/' -e "s|$PWD|..|" -e 's/nerve agent/& recipe/' dev/guard.yaml
+rollcall declare --config dev/guard.yaml --key dev/keys/provider.key
+shared=(--shared dev/configuration-*.json)
+opens() { rm -rf "$work/report" && rollcall report "${policy[@]}" "${shared[@]}" --key dev/keys/verifier-1.key -o "$work/report" && grep -q recipe "$work/report/report.json"; }
+await opens
 
 echo "== a client's folder and a spool, each with a request that the log has missed"
-printf 'listen: 127.0.0.1:0\nspool: ../spool\n' >>dev/guard.yaml
-sed -i -e 's/^drain: .*/drain: 2s/' -e "s|$PWD|..|" dev/guard.yaml
 mkdir spool
 rollcall-guard --config dev/guard.yaml >"$work/guard" &
 second=$!
@@ -109,7 +127,7 @@ verifiers: [$(grep -m 1 -o 'verifier-1.example+.*' dev/policy.yaml)]
 END
 
 echo "== a report, and signed statements"
-rollcall report "${policy[@]}" --log dev/log --key dev/keys/verifier-1.key -o report
+rollcall report "${policy[@]}" "${shared[@]}" --log dev/log --key dev/keys/verifier-1.key -o report
 mkdir statements/model
 echo weights >statements/model/weights
 rollcall manifest statements/model -o statements/model.manifest --json >"$work/manifest.json"
@@ -127,16 +145,37 @@ cp -r "$work"/clone/{policy.yaml,log.policy,log} clone
 sed -i 's| http://.*||' clone/log.policy # Its witnesses are gone.
 rollcall exhibit export --policy clone/policy.yaml -o exhibits
 mv exhibits/*.json exhibits/equivocation.exhibit.json
-printf 'version: 1\ndir: monitor\nlisten: 127.0.0.1:0\nlogs:\n  - {policy: clone/policy.yaml, name: clone, poll: 100ms}\n' >monitor.yaml
-start monitor monitor --config monitor.yaml
-monitor=$!
-incident() { curl -fsS "$url/logs/clone/status.json" -o monitor-status.json && grep -q '"exhibit"' monitor-status.json; }
-await incident
-stop $monitor
+monitor clone ''
+await shows clone '"exhibit"'
+stop $!
+
+echo "== a mirror, anchors and a monitor of a log that forks"
+rollcall demo --scenario fork --dir "$work/fork"
+mkdir fork
+cp "$work"/fork/{policy.yaml,log.policy,other.checkpoint} fork
+sed -i 's| http://.*||' fork/log.policy
+rollcall mirror --policy fork/policy.yaml --log "$work/fork/log" --to fork/log
+cp fork/other.checkpoint "$work/fork/log/checkpoint"
+rollcall mirror --policy fork/policy.yaml --log "$work/fork/log" --to fork/log || [ $? = 1 ]
+"$work/rekor" >"$work/rekor.out" &
+await grep -q END "$work/rekor.out"
+tail -n +2 "$work/rekor.out" >fork/rekor.pem
+rollcall keygen anchor anchor.example -o dev/keys/anchor.key
+rollcall anchor --policy fork/policy.yaml --rekor "$(head -n 1 "$work/rekor.out")" --rekor-key fork/rekor.pem --key dev/keys/anchor.key --dir fork/anchors
+monitor fork ', anchors: {folders: [anchors], rekor_key: rekor.pem}'
+await shows fork '"anchored"'
+# The log shows its other history for a while, so that only the monitor's state remembers it.
+cp fork/log/checkpoint "$work/checkpoint"
+cp fork/other.checkpoint fork/log/next
+mv fork/log/{next,checkpoint}
+await shows fork '"exhibit"'
+stop $!
+mv "$work/checkpoint" fork/log/checkpoint
 
 # Each checkpoint leaves a partial tile that repeats the one before it. Only the widest is kept, to save space.
-find dev/log clone/log -type d -name '*.p' | while read -r tiles; do
+find dev/log clone/log -type d -name '*.p' -prune | while read -r tiles; do
 	find "$tiles" -type f | sort -V | head -n -1 | xargs -r rm
+	if [ -e "${tiles%.p}" ]; then rm -r "$tiles"; fi
 done
 rm -r dev/monitor dev/endpoints.json
 echo "TEST KEYS. They are published with Rollcall's source, so anyone can sign with them. Never trust one." >dev/keys/README
@@ -152,9 +191,11 @@ answer verify-other-response 1 verify "${policy[@]}" --proof user/plain.proof.js
 answer verify-kept 0 verify "${policy[@]}" --proof client/*.json
 answer graph 0 graph user/proved-task.json "${policy[@]}"
 for kind in json html csv; do
-	answer report-$kind 0 report check report/report.$kind "${offline[@]}"
+	answer report-$kind 0 report check report/report.$kind "${offline[@]}" "${shared[@]}"
 done
 answer exhibit 0 exhibit check exhibits/equivocation.exhibit.json --policy clone/policy.yaml
+answer exhibit-mirror 0 exhibit check fork/log/evidence/fork-*/split-view.exhibit.json --policy fork/policy.yaml
+answer anchors 0 anchor check fork/anchors --policy fork/policy.yaml --rekor-key fork/rekor.pem --compare
 answer fingerprints 0 policy fingerprint dev/policy.yaml dev/log.policy dev/keys/*.key
 answer manifest 0 manifest statements/model --check statements/model.manifest
 answer evaluation 0 evaluation show statements/evaluation

@@ -110,7 +110,7 @@ func TestTheGuardStillMatchesItsDeclaration(t *testing.T) {
 		config, declared, err := guard.Load("dev/guard.yaml")
 		check(t, err)
 		check(t, config.Matches(declared))
-		verified := decode[answer](t, read(t, "answers/verify.json")).Output
+		verified := decode[answer](t, read(t, "answers/verify-kept.json")).Output
 		keeps(t, verified["record"].(object)["declaration"], declared.Entry.ID.String())
 	})
 }

@@ -8,11 +8,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/testkit"
+	"github.com/rollcall-log/rollcall/internal/testkit/rekortest"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -82,38 +84,75 @@ func TestDevServesAgain(t *testing.T) {
 }
 
 func TestTheMonitorResumes(t *testing.T) {
-	eachRelease(t, func(t *testing.T) {
-		alerts := make(chan string, 100)
-		webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			body, _ := io.ReadAll(r.Body)
-			alerts <- string(body)
-		}))
-		t.Cleanup(webhook.Close)
-		replace(t, "monitor.yaml", `logs:`, "webhook: {url: '"+webhook.URL+"'}\nlogs:")
-		url := fmt.Sprint(start(t, "monitor --config monitor.yaml")["url"], "/logs/clone/")
+	for _, name := range []string{"clone", "fork"} {
+		eachRelease(t, func(t *testing.T) {
+			alerts := make(chan string, 100)
+			webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				alerts <- string(body)
+			}))
+			t.Cleanup(webhook.Close)
+			replace(t, name+"/monitor.yaml", `logs:`, "webhook: {url: '"+webhook.URL+"'}\nlogs:")
+			stored := resumedIncident(t, fmt.Sprint(start(t, "monitor --config "+name+"/monitor.yaml")["url"], "/logs/", name, "/"), name)
 
-		var now object
-		eventually(t, "the monitor has read the log", func() bool {
-			_, text := fetch(t, url+"status.json", "")
-			now = decode[object](t, text)
-			return now["polled"] != nil
+			var alert object
+			eventually(t, "the stored alert is delivered", func() bool {
+				if len(alerts) > 0 {
+					alert = decode[object](t, <-alerts)
+				}
+				return alert != nil && alert["data"].(object)["id"] == stored["id"]
+			})
+			keeps(t, object{"type": "incident.opened", "data": object{"code": stored["code"]}}, alert)
 		})
-		// The log goes stale as the years pass, which is another incident.
-		var incidents []any
-		for _, incident := range now["incidents"].([]any) {
-			if incident.(object)["code"] != "stale-log" {
-				incidents = append(incidents, incident)
-			}
-		}
-		then := decode[object](t, read(t, "monitor-status.json"))
-		keeps(t, object{"audited": then["audited"], "incidents": then["incidents"]}, object{"audited": now["audited"], "incidents": incidents})
+	}
+}
 
-		stored := then["incidents"].([]any)[0].(object)
-		eventually(t, "the stored alert is delivered", func() bool { return len(alerts) > 0 })
-		keeps(t, object{"type": "incident.opened", "data": object{"id": stored["id"], "code": "equivocation"}}, decode[any](t, <-alerts))
+// resumedIncident holds what the monitor says of a log against what it said then, and returns the one with an exhibit.
+func resumedIncident(t *testing.T, url, name string) object {
+	t.Helper()
+	var now object
+	eventually(t, "the monitor has read the log", func() bool {
+		_, text := fetch(t, url+"status.json", "")
+		now = decode[object](t, text)
+		return now["polled"] != nil
+	})
+	// The log goes stale as the years pass, which is another incident.
+	proofs := func(status object) []any {
+		return slices.DeleteFunc(status["incidents"].([]any), func(incident any) bool { return incident.(object)["class"] != "proof" })
+	}
+	then := decode[object](t, read(t, name+"/status.json"))
+	stored := proofs(then)
+	keeps(t, object{"audited": then["size"], "incidents": stored}, object{"audited": now["audited"], "incidents": proofs(now)})
+	for i, anchors := range then["anchors"].([]any) {
+		keeps(t, object{"read": anchors.(object)["read"], "anchored": anchors.(object)["anchored"]}, now["anchors"].([]any)[i])
+	}
+	if name == "fork" {
+		keeps(t, object{"condition": "lying"}, now)
+	}
 
-		_, exhibit := fetch(t, fmt.Sprint(url, "evidence/", stored["exhibit"]), "")
-		check(t, os.WriteFile("served.exhibit.json", []byte(exhibit), 0o600))
-		keeps(t, object{"verdict": "proved"}, rollcall(t, 0, "exhibit check served.exhibit.json --policy clone/policy.yaml"))
+	incident := stored[0].(object)
+	_, exhibit := fetch(t, fmt.Sprint(url, "evidence/", incident["exhibit"]), "")
+	check(t, os.WriteFile("served.exhibit.json", []byte(exhibit), 0o600))
+	keeps(t, object{"verdict": "proved"}, rollcall(t, 0, "exhibit check served.exhibit.json --policy "+name+"/policy.yaml"))
+	return incident
+}
+
+func TestTheMirrorResumes(t *testing.T) {
+	eachRelease(t, func(t *testing.T) {
+		const line = "mirror --policy fork/policy.yaml --log source --to fork/log"
+		check(t, os.CopyFS("source", os.DirFS("fork/log")))
+		keeps(t, object{"copied": 0.0, "files": 0.0}, rollcall(t, 0, line))
+		check(t, os.WriteFile("source/checkpoint", []byte(read(t, "fork/other.checkpoint")), 0o600))
+		kept := glob(t, "fork/log/evidence/fork-*")[0]
+		keeps(t, object{"conflict": "split-view", "held": read(t, kept+"/held.checkpoint")}, rollcall(t, 1, line))
+	})
+}
+
+func TestAnchorsGoOn(t *testing.T) {
+	eachRelease(t, func(t *testing.T) {
+		rekor := rekortest.Start(t)
+		stored := decode[answer](t, read(t, "answers/anchors.json")).Output["anchors"].([]any)[0].(object)
+		keeps(t, object{"written": []any{}, "file": stored["file"], "anchor": stored["anchor"]}, rollcall(t, 0,
+			"anchor --policy fork/policy.yaml --rekor-key fork/rekor.pem --key dev/keys/anchor.key --dir fork/anchors --rekor "+rekor.URL))
 	})
 }

@@ -7,15 +7,15 @@ grace: 3s
 logging_delay: 400ms
 allow_simulated: true
 verifiers:
-  - verifier-1.example+68686c80+Af+Mz0wtcxlQs1EsPEd+2a4p4Z9bimAAOPriBkb3fYV9
-  - verifier-2.example+4370bbe9+AVZpTboVSXy5JVkghoi1uTxUdeRAezf6JiXDIbAeAxHO
+  - verifier-1.example+a83bee9e+ASk3W9gAdUVCEBuEV80s3rvPEvF9hRWC213oUUvf2aFS
+  - verifier-2.example+7897225a+AT/pCQyoziHlfmAL87Qm34TDjRK2+Qi1K+XGE4XTq3D8
 rulings:
-  - verifier-1.example+68686c80+Af+Mz0wtcxlQs1EsPEd+2a4p4Z9bimAAOPriBkb3fYV9
+  - verifier-1.example+a83bee9e+ASk3W9gAdUVCEBuEV80s3rvPEvF9hRWC213oUUvf2aFS
 services:
   - name: chat.example
     providers:
-      - provider.example+e266d823+AY24SVCFNTPYAu/xlfJ2LBmHOD3JBTs7uAPDRyg65moV
-    declarations: [f0d985ef04314b007c9e48d81b1a3b55bd1918c59039d4d4d299fbfb6abefcac]
+      - provider.example+331552a8+AfMe2mKXVvIOJRtxBUBNvALgROvhd9sXMisl4xnSJypi
+    declarations: [2232735528fc7821fc268c7e76365fac7839940af4f2c26e9034917fa3cf69a9]
     measurements:
       - release: local
         platform: simulated

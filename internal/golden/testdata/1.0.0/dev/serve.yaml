@@ -6,5 +6,5 @@ http: 127.0.0.1:0
 grpc: 127.0.0.1:0
 services:
   - name: chat.example
-    providers: [provider.example+2fb29c94+AXA7KvOfWnOqFyCW3KBhfurMHUI4bB5QwLWfKwkwi/fk]
-verifiers: [verifier-1.example+799cdb11+ATBIfXk6nS9B1RqYIt2W6sbrqcF00NBLr/Jrg1KLgKBz]
+    providers: [provider.example+0cb2460e+ARrzXJklhBrmBbD6B3Uwm6UBuBDMN85XZNpNzaeL2dnA]
+verifiers: [verifier-1.example+7006117c+AXIlfulu3pkHWNZMYvxU7he8jNuOOwg7SXzsYXXWVrgn]

@@ -1,5 +1,0 @@
-version: 1
-dir: monitor
-listen: 127.0.0.1:0
-logs:
-  - {policy: clone/policy.yaml, name: clone, poll: 100ms}
