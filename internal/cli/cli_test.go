@@ -62,3 +62,7 @@ func TestKeygen(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyServiceDoesNotWidenARevocation(t *testing.T) {
+	newOffice(t).run("revoke --policy policy.yaml --key verifier.key --chip simulated:0102030405060708 --yes --service=", exitUsage, "does not name the service")
+}

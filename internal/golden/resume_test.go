@@ -107,22 +107,22 @@ func TestTheMonitorResumes(t *testing.T) {
 	}
 }
 
-// resumedIncident holds what the monitor says of a log against what it said then, and returns the one with an exhibit.
+// resumedIncident holds what the monitor says of a log against what it said then, and returns the incident.
 func resumedIncident(t *testing.T, url, name string) object {
 	t.Helper()
+	then := decode[object](t, read(t, name+"/status.json"))
 	var now object
 	eventually(t, "the monitor has read the log", func() bool {
 		_, text := fetch(t, url+"status.json", "")
 		now = decode[object](t, text)
-		return now["polled"] != nil
+		return now["polled"] != nil && now["audited"] == then["size"] // After a fork it audits from the start.
 	})
 	// The log goes stale as the years pass, which is another incident.
 	proofs := func(status object) []any {
 		return slices.DeleteFunc(status["incidents"].([]any), func(incident any) bool { return incident.(object)["class"] != "proof" })
 	}
-	then := decode[object](t, read(t, name+"/status.json"))
 	stored := proofs(then)
-	keeps(t, object{"audited": then["size"], "incidents": stored}, object{"audited": now["audited"], "incidents": proofs(now)})
+	keeps(t, stored, proofs(now))
 	for i, anchors := range then["anchors"].([]any) {
 		keeps(t, object{"read": anchors.(object)["read"], "anchored": anchors.(object)["anchored"]}, now["anchors"].([]any)[i])
 	}
