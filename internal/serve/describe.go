@@ -18,13 +18,18 @@ func (s *Server) describe(ingest net.Addr) {
 		}
 	}
 	file := about.Marshal(s.config.Policy, address)
-	s.mux.HandleFunc("GET /"+about.Path, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		_, _ = w.Write(file) // The reader has gone.
-	})
+	s.mux.Handle("GET /"+about.Path, description(file))
 	if err := s.Log.Describe(context.Background(), file); err != nil {
 		s.logger.Warn("the log's description was not saved in its storage", "error", err)
 	}
+}
+
+type description []byte
+
+func (d description) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	_, _ = w.Write(d) // The reader has gone.
 }
