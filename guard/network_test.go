@@ -95,3 +95,28 @@ func TestHeadersOfAClientAreLimited(t *testing.T) {
 		})
 	}
 }
+
+func TestTimeToReadEvidenceOrAnAdminPage(t *testing.T) {
+	for path, limit := range map[string]time.Duration{tlsEvidencePath: time.Minute, "/livez": 10 * time.Second} {
+		for takes, inTime := range map[time.Duration]bool{limit - 1: true, limit + 1: false} {
+			synctest.Test(t, func(t *testing.T) {
+				g := &Guard{metrics: newMetrics(), env: Environment{Logger: slog.New(slog.DiscardHandler)},
+					identity: &identity{keyPEM: []byte("key"), attest: func() ([]byte, error) { return []byte("evidence"), nil }}}
+				server := g.adminServer()
+				if path == tlsEvidencePath {
+					server = g.publicServer()
+				}
+				near, far := net.Pipe()
+				defer near.Close()
+				_ = server.Serve(&oneConn{far})
+				_, _ = io.WriteString(near, head("GET "+path+" HTTP/1.1\r\nHost: guard", 100))
+				time.Sleep(takes)
+				start := time.Now()
+				answer, _ := io.ReadAll(near)
+				if strings.HasPrefix(string(answer), "HTTP/1.1 200") != inTime || (inTime && time.Since(start) != 2*time.Minute) {
+					t.Errorf("%s after %v gave %q, and was then idle for %v", path, takes, answer, time.Since(start))
+				}
+			})
+		}
+	}
+}
