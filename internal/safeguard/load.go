@@ -102,6 +102,8 @@ func LoadURL(v yamlfile.Value, isHook bool, viaKey string) *url.URL {
 		v.Fail(`must be a URL, such as http://localhost; put the vsock address under %q`, viaKey)
 	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || u.Fragment != "":
 		v.Fail("must be an http or https URL without credentials, such as http://127.0.0.1:8080")
+	case u.Hostname() == "" || (u.Port() != "" && socket.CheckDial("host:"+u.Port()) != nil):
+		v.Fail("must name a host, and any port must be at most 65535, as in http://127.0.0.1:8080")
 	case !isHook && u.RawQuery != "":
 		v.Fail("must be a base URL without a query, such as http://127.0.0.1:8080")
 	case !isHook && endsInV1.MatchString(u.Path):
