@@ -3,7 +3,6 @@ package nitro
 import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
-	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/evidence/internal/certs"
 	"github.com/rollcall-log/rollcall/evidence/internal/period"
 )
 
@@ -32,11 +32,11 @@ func verifyChain(leaf []byte, bundle [][]byte, testRoots []entry.Hash, at time.T
 	if len(bundle) == 0 || len(bundle) > maxBundle {
 		return nil, fmt.Errorf("its cabundle has %d certificates, and needs 1 to %d", len(bundle), maxBundle)
 	}
-	root := entry.Hash(sha256.Sum256(bundle[0]))
-	v := &verifiedChain{test: root.String() != awsRoot}
-	if v.test && !slices.Contains(testRoots, root) {
-		return nil, fmt.Errorf("its root is not the AWS Nitro root: the SHA-256 fingerprint is %v, not %s", root, awsRoot)
+	test, err := certs.CheckRoot(bundle[0], "the AWS Nitro root", awsRoot, testRoots)
+	if err != nil {
+		return nil, err
 	}
+	v := &verifiedChain{test: test}
 	var chain []*x509.Certificate
 	for i, der := range append(slices.Clone(bundle), leaf) {
 		c, err := x509.ParseCertificate(der)

@@ -2,7 +2,6 @@ package nvidia
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
@@ -13,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/evidence/internal/certs"
 	"github.com/rollcall-log/rollcall/evidence/internal/period"
 )
 
@@ -53,10 +53,8 @@ func parseChain(text []byte) (c chain, err error) {
 
 // verify checks all but the time.
 func (c chain) verify(testRoots []entry.Hash) (simulated bool, err error) {
-	fingerprint := sha256.Sum256(c[root].Raw)
-	simulated = fmt.Sprintf("%x", fingerprint) != nvidiaRoot
-	if simulated && !slices.Contains(testRoots, fingerprint) {
-		return false, fmt.Errorf("its root is not NVIDIA's: the SHA-256 fingerprint is %x, not %s", fingerprint, nvidiaRoot)
+	if simulated, err = certs.CheckRoot(c[root].Raw, "NVIDIA's", nvidiaRoot, testRoots); err != nil {
+		return false, err
 	}
 	for i := root - 1; i >= leaf; i-- {
 		child, parent := c[i], c[i+1]

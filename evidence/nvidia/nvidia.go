@@ -38,9 +38,9 @@ func Verify(document []byte, options claims.Options) (*claims.Claims, error) {
 	if err != nil {
 		return nil, err
 	}
-	asked := period.Between(options.From, options.Until)
-	if asked.Until.IsZero() || asked.Empty() {
-		return nil, errors.New("GPU evidence has no date: give the time at which to judge it")
+	asked, err := period.Asked(options.From, options.Until, "GPU evidence")
+	if err != nil {
+		return nil, err
 	}
 	c := g.claims()
 	if c.Simulated, err = g.chain.verify(options.TestRoots); err != nil {

@@ -7,7 +7,6 @@ package sevsnp
 
 import (
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -34,9 +33,9 @@ func Verify(document []byte, options claims.Options) (*claims.Claims, error) {
 	if err != nil {
 		return nil, err
 	}
-	asked := period.Between(options.From, options.Until)
-	if asked.Until.IsZero() || asked.Empty() {
-		return nil, errors.New("an SEV-SNP report has no date: give the time at which to judge it")
+	asked, err := period.Asked(options.From, options.Until, "an SEV-SNP report")
+	if err != nil {
+		return nil, err
 	}
 	given, err := readCollateral(options.Collateral, table)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"crypto/elliptic"
 	"crypto/sha256"
 	"crypto/x509"
-	"encoding/hex"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -73,11 +72,10 @@ func parseChain(text []byte) (*chain, error) {
 
 // verify checks all but the time, and reports whether the root is one of testRoots.
 func (c *chain) verify(testRoots []entry.Hash) (simulated bool, err error) {
-	fingerprint := entry.Hash(sha256.Sum256(c.root.Raw))
-	simulated = hex.EncodeToString(fingerprint[:]) != intelRoot
+	simulated, err = certs.CheckRoot(c.root.Raw, "the Intel SGX Root CA", intelRoot, testRoots)
 	switch {
-	case simulated && !slices.Contains(testRoots, fingerprint):
-		return false, fmt.Errorf("its root is not the Intel SGX Root CA: the SHA-256 fingerprint is %x, not %s", fingerprint[:], intelRoot)
+	case err != nil:
+		return false, err
 	case !certs.Issued(c.root, c.ca):
 		return false, errors.New("its PCK CA's certificate is not signed by the root")
 	case !certs.Issued(c.ca, c.pck):

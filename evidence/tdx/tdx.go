@@ -9,7 +9,6 @@ package tdx
 import (
 	"bytes"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -37,9 +36,9 @@ func Verify(document []byte, options claims.Options) (*claims.Claims, error) {
 	if err != nil {
 		return nil, err
 	}
-	asked := period.Between(options.From, options.Until)
-	if asked.Until.IsZero() || asked.Empty() {
-		return nil, errors.New("a TDX quote has no date of its own; give the time at which to judge it")
+	asked, err := period.Asked(options.From, options.Until, "a TDX quote")
+	if err != nil {
+		return nil, err
 	}
 	c := q.claims()
 	if c.Simulated, err = q.chain.verify(options.TestRoots); err == nil {

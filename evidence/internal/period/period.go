@@ -13,6 +13,15 @@ type Period struct{ From, Until time.Time }
 // Between returns the period with these ends.
 func Between(from, until time.Time) Period { return Period{from, until} }
 
+// Asked returns the time at which to judge a document that has no date, which it calls by that name.
+func Asked(from, until time.Time, name string) (Period, error) {
+	p := Period{from, until}
+	if until.IsZero() || p.Empty() {
+		return p, fmt.Errorf("%s has no date: give the time at which to judge it", name)
+	}
+	return p, nil
+}
+
 // Of returns a certificate's validity.
 func Of(c *x509.Certificate) Period { return Period{c.NotBefore, c.NotAfter} }
 
