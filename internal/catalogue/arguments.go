@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// MaxArgumentsSize is the most bytes in a call's arguments.
-const MaxArgumentsSize = 256 << 10
+// maxArgumentsSize is the most bytes in a call's arguments.
+const maxArgumentsSize = 256 << 10
 
 const (
 	maxArgumentDepth  = 32
@@ -25,7 +25,7 @@ const (
 
 // parseArguments reads a JSON object, and refuses whatever the tool's parser might read in another way.
 func parseArguments(data []byte) (map[string]any, Code) {
-	if len(data) > MaxArgumentsSize {
+	if len(data) > maxArgumentsSize {
 		return nil, OversizedArguments
 	}
 	// Clients send these for a tool without arguments.

@@ -27,7 +27,7 @@ var argumentCases = map[Code][]string{
 		`{"x":-1e16}`, `{"n":1.` + strings.Repeat("0", 50) + `}`,
 	},
 	OversizedArguments: {
-		`{"s":"` + strings.Repeat("a", MaxArgumentsSize) + `"}`,
+		`{"s":"` + strings.Repeat("a", maxArgumentsSize) + `"}`,
 		`{"x":` + strings.Repeat("[", 40) + strings.Repeat("]", 40) + `}`,
 		`{"l":[` + strings.Repeat("1,", maxArgumentValues) + `1]}`,
 	},

@@ -17,7 +17,6 @@ type State struct {
 	Allowed map[string]int
 	// Succeeded has the tools of which an action has ended as served.
 	Succeeded map[string]bool
-	Ended     bool
 }
 
 // Allow counts an action that was allowed.
@@ -37,7 +36,7 @@ func (s *State) Succeed(tool string) {
 }
 
 // Clone returns a state that shares nothing with s.
-func (s State) Clone() State { return State{maps.Clone(s.Allowed), maps.Clone(s.Succeeded), s.Ended} }
+func (s State) Clone() State { return State{maps.Clone(s.Allowed), maps.Clone(s.Succeeded)} }
 
 // Judge gives the verdict on an action. It does not change the state.
 func (m *Manifest) Judge(s State, call Call) Verdict {
@@ -64,9 +63,6 @@ func (m *Manifest) JudgeDry(s State, calls []Call) []Verdict {
 }
 
 func (m *Manifest) judgeTool(s State, tool string, rules []*Rule) Verdict {
-	if s.Ended {
-		return Verdict{Code: TaskEnded}
-	}
 	if rule := find(rules, func(r *Rule) bool { return r.Forbid }); rule != nil {
 		return Verdict{Forbidden, rule.ID}
 	}

@@ -48,7 +48,6 @@ func exampleCalls() []judged {
 		{"a reasoned shortlisting", screeningPrompt, after("read_file"), decide("shortlist", reasons), ""},
 		{"reading health data", healthPrompt, start, read("/srv/office/shared/notes.txt"), ""},
 
-		{"after the end", summaryPrompt, State{Ended: true}, fetch(page), "task-ended"},
 		{"an unknown tool", summaryPrompt, start, call("shell", `{}`), "unlisted-tool"},
 		{"a tool in capitals", summaryPrompt, start, call("Fetch", `{"url":"`+page+`"}`), "unlisted-tool"},
 		{"another task type's tool", summaryPrompt, start, customer("C-1042", `["name"]`), "unlisted-tool"},

@@ -15,8 +15,8 @@ import (
 
 const manifestFormat = "rollcall-task-manifest/1"
 
-// MaxManifestSize is the size of the largest manifest.
-const MaxManifestSize = 1 << 20
+// maxManifestSize is the size of the largest manifest.
+const maxManifestSize = 1 << 20
 
 // ErrWidens means that a choice or a manifest allows what its catalogue does not.
 var ErrWidens = errors.New("the manifest does not narrow the catalogue")
@@ -143,8 +143,8 @@ func (m *Manifest) encode() error {
 	if err := value.Canonicalize(); err != nil {
 		return err
 	}
-	if m.encoded = value; len(value) > MaxManifestSize {
-		return fmt.Errorf("the manifest of %s is over the limit of %d bytes; give the task type fewer tools or rules", m.Task, MaxManifestSize)
+	if m.encoded = value; len(value) > maxManifestSize {
+		return fmt.Errorf("the manifest of %s is over the limit of %d bytes; give the task type fewer tools or rules", m.Task, maxManifestSize)
 	}
 	return nil
 }
@@ -152,8 +152,8 @@ func (m *Manifest) encode() error {
 // ParseManifest reads a manifest and checks that it only narrows the catalogue: it makes the manifest again from
 // the choices in it, and requires the same bytes. What that leaves to the prompt, [Catalogue.CheckPrompt] checks.
 func (c *Catalogue) ParseManifest(data []byte) (*Manifest, error) {
-	if len(data) > MaxManifestSize {
-		return nil, fmt.Errorf("%w: the manifest is over the limit of %d bytes", entry.ErrMalformed, MaxManifestSize)
+	if len(data) > maxManifestSize {
+		return nil, fmt.Errorf("%w: the manifest is over the limit of %d bytes", entry.ErrMalformed, maxManifestSize)
 	}
 	var header struct {
 		Format string `json:"format"`

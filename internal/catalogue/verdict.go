@@ -10,7 +10,7 @@ const Allowed Code = ""
 
 // The codes that do not depend on a call's arguments, in the order in which they are checked.
 const (
-	// UnknownTask is for the gateway to give, since there is no manifest to ask.
+	// UnknownTask and TaskEnded are for the gateway to give, outside any graph.
 	UnknownTask  Code = "unknown-task"
 	TaskEnded    Code = "task-ended"
 	Forbidden    Code = "forbidden"

@@ -21,7 +21,7 @@ type census struct {
 }
 
 func newCensus(leader int, c Command) *census {
-	granted, _ := ExpandSyscalls(c.Grant.Syscalls) // The launcher has accepted them.
+	granted, _ := expandSyscalls(c.Grant.Syscalls) // The launcher has accepted them.
 	return &census{leader, slices.Contains(granted, "fork") || slices.Contains(granted, "vfork"), c.Limits, int64(os.Getpagesize())}
 }
 

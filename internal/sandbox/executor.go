@@ -94,7 +94,7 @@ func (e *Executor) Run(ctx context.Context, c Command, input []byte) (Result, er
 
 func (e *Executor) run(ctx context.Context, c Command, input []byte) (Result, error) {
 	defer e.prepareSpare()
-	limits := c.Limits.OrDefault()
+	limits := c.Limits.orDefault()
 	ctx, cancel := context.WithTimeoutCause(ctx, limits.Time, stopCause(StopTime))
 	defer cancel()
 	p, err := e.start(ctx, c)
@@ -126,7 +126,7 @@ func (e *Executor) Start(ctx context.Context, c Command) (*Process, error) {
 }
 
 func (e *Executor) start(ctx context.Context, c Command) (*Process, error) {
-	c.Limits = c.Limits.OrDefault()
+	c.Limits = c.Limits.orDefault()
 	for {
 		w, wasSpare, err := e.takeWarden()
 		if err != nil {

@@ -65,6 +65,8 @@ func TestLimits(t *testing.T) {
 		{"ENOMEM", sandbox.Limits{}, []any{"share"}},
 		{"ok", sandbox.Limits{Memory: 96 << 20}, []any{"grow-file", 96}},
 		{"EFBIG", sandbox.Limits{Memory: 96 << 20}, []any{"grow-file", 97}},
+		{"ok", sandbox.Limits{}, []any{"syscall", unix.SYS_DUP3, "0 1023"}},
+		{"EBADF", sandbox.Limits{}, []any{"syscall", unix.SYS_DUP3, "0 1024"}},
 		{"stopped: threads", sandbox.Limits{Threads: 20}, []any{"threads", 30}},
 		{"stopped: threads", sandbox.Limits{Threads: 20}, []any{"children", 20, "wait"}},
 	} {
@@ -75,6 +77,24 @@ func TestLimits(t *testing.T) {
 	alone := tool(sandbox.Grant{}, "eat-and-wait", 100)
 	alone.Limits.Memory = 96 << 20
 	expect(t, e, "stopped: memory", alone)
+}
+
+// The Go runtime starts threads as it likes, so a shell plays the tool here.
+func TestLimitsOfAShell(t *testing.T) {
+	e := newExecutor(t, sandbox.Protected{})
+	shell := func(script string, limits sandbox.Limits) sandbox.Command {
+		return sandbox.Command{Program: "/bin/sh", Args: []string{"-c", script}, Limits: limits,
+			Grant: sandbox.Grant{Syscalls: everyCall, Execute: []string{"/bin/sleep"}}}
+	}
+	expect(t, e, "ok", shell("/bin/sleep 0.2 & /bin/sleep 0.2 && wait $! && printf ok", sandbox.Limits{Threads: 3}))
+	expect(t, e, "stopped: threads", shell("/bin/sleep 600 & /bin/sleep 600; wait", sandbox.Limits{Threads: 2}))
+	expect(t, e, "ok refused", shell("ulimit -s 8192 && printf ok; ulimit -s 8193 || printf ' refused'", sandbox.Limits{}))
+
+	const limit = 200 * time.Millisecond
+	began := time.Now()
+	if expect(t, e, "stopped: time", shell("/bin/sleep 600", sandbox.Limits{Time: limit})); time.Since(began) < limit {
+		t.Errorf("stopped after %v", time.Since(began))
+	}
 }
 
 func TestAServerOutlivesCallsAndStopsAtAForbiddenOne(t *testing.T) {

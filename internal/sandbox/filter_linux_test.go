@@ -37,7 +37,7 @@ func TestTheFilterMeansItsPolicy(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, names := range [][]string{nil, {"@write"}, {"@spawn"}, {"@network"}, {"@write", "@spawn", "@network"}} {
-		granted, _ := ExpandSyscalls(names)
+		granted, _ := expandSyscalls(names)
 		policy := policyFor(granted)
 		program, err := assemble(policy)
 		vm, vmErr := bpf.NewVM(program)

@@ -46,7 +46,7 @@ func rehearse() {
 
 func launch(p plan) error {
 	c := p.Command
-	granted, err := ExpandSyscalls(c.Grant.Syscalls)
+	granted, err := expandSyscalls(c.Grant.Syscalls)
 	if err != nil {
 		return err
 	}

@@ -45,15 +45,15 @@ type Limits struct {
 
 // The limits of a tool that states none.
 const (
-	DefaultTime    = 30 * time.Second
-	DefaultMemory  = 512 << 20
-	DefaultOutput  = 1 << 20
-	DefaultThreads = 256
+	defaultTime    = 30 * time.Second
+	defaultMemory  = 512 << 20
+	defaultOutput  = 1 << 20
+	defaultThreads = 256
 )
 
-// OrDefault fills in the limits that are zero.
-func (l Limits) OrDefault() Limits {
-	return Limits{cmp.Or(l.Time, DefaultTime), cmp.Or(l.Memory, DefaultMemory), cmp.Or(l.Output, DefaultOutput), cmp.Or(l.Threads, DefaultThreads)}
+// orDefault fills in the limits that are zero.
+func (l Limits) orDefault() Limits {
+	return Limits{cmp.Or(l.Time, defaultTime), cmp.Or(l.Memory, defaultMemory), cmp.Or(l.Output, defaultOutput), cmp.Or(l.Threads, defaultThreads)}
 }
 
 // Protected is what no grant may reach, besides /proc, /sys, devices, Unix sockets and vsock, which none ever does.

@@ -37,9 +37,9 @@ var syscallSets = map[string][]string{
 	"@network": {"socket", "connect"},
 }
 
-// ExpandSyscalls returns the calls that names add to the basic ones, sorted. One grant narrows another if its calls
+// expandSyscalls returns the calls that names add to the basic ones, sorted. One grant narrows another if its calls
 // are among the other's. It refuses a call that is unknown, or that no tool may have.
-func ExpandSyscalls(names []string) ([]string, error) {
+func expandSyscalls(names []string) ([]string, error) {
 	var calls []string
 	for _, name := range names {
 		switch {

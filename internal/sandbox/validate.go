@@ -31,7 +31,7 @@ func (g Grant) Validate() error {
 	if max(len(g.Syscalls), len(g.Read), len(g.Write), len(g.Execute), len(g.Ports)) > maxListLength {
 		return fmt.Errorf("a list in a grant has more than %d items; name whole directories and sets", maxListLength)
 	}
-	if _, err := ExpandSyscalls(g.Syscalls); err != nil {
+	if _, err := expandSyscalls(g.Syscalls); err != nil {
 		return err
 	}
 	for _, name := range slices.Concat(g.Read, g.Write, g.Execute) {
@@ -55,7 +55,7 @@ func (g Grant) Validate() error {
 
 // Validate refuses limits that are out of range.
 func (l Limits) Validate() error {
-	switch l = l.OrDefault(); {
+	switch l = l.orDefault(); {
 	case l.Time < 0 || l.Threads < 0:
 		return errors.New("a limit is negative; leave it out for the default")
 	case l.Memory < minMemory || l.Memory > maxMemory:

@@ -24,7 +24,8 @@ func TestValidate(t *testing.T) {
 		{read("/srv/../proc"), `write "/proc"`},
 		{read("//proc"), `write "/proc"`},
 		{read("~/docs"), "absolute"},
-		{read(strings.Repeat("/a", 3000)), "longer"},
+		{read("/" + strings.Repeat("a", 4094)), ""},
+		{read("/" + strings.Repeat("a", 4095)), "longer"},
 		{write("/usr/local/share"), "could change"},
 		{write("/etc"), "could change"},
 		{call("ptrace"), "cannot be granted"},
@@ -36,6 +37,7 @@ func TestValidate(t *testing.T) {
 		{Command{}, "absolute"},
 		{Command{Program: "/bin/tool", Dir: "docs"}, "working directory"},
 		{Command{Program: "/bin/tool", Args: []string{"a\x00b"}}, "NUL"},
+		{Command{Program: "/bin/tool", Args: []string{strings.Repeat("a", 64<<10-1)}}, ""},
 		{Command{Program: "/bin/tool", Args: []string{strings.Repeat("a", 64<<10)}}, "64 KiB"},
 		{Command{Program: "/bin/tool", Env: []string{"TOKEN"}}, "NAME=value"},
 		{Command{Program: "/bin/tool", Limits: Limits{Time: -1}}, "negative"},
@@ -49,7 +51,7 @@ func TestValidate(t *testing.T) {
 }
 
 func TestExpandSyscalls(t *testing.T) {
-	got, err := ExpandSyscalls([]string{"socket", "read", "@network", "clone3"})
+	got, err := expandSyscalls([]string{"socket", "read", "@network", "clone3"})
 	if want := []string{"connect", "fork", "socket"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}

@@ -69,3 +69,24 @@ func FuzzJoin(f *testing.F) {
 type down struct{}
 
 func (down) RoundTrip(*http.Request) (*http.Response, error) { return nil, io.ErrClosedPipe }
+
+type spaces struct{}
+
+func (spaces) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = ' '
+	}
+	return len(p), nil
+}
+
+func TestLargestFile(t *testing.T) {
+	fetch := func(size int64) ([]byte, error) {
+		return (&Task{client: answering(200, io.LimitReader(spaces{}, size)), url: "http://localhost"}).File(t.Context())
+	}
+	if file, err := fetch(256 << 20); err != nil || len(file) != 256<<20 {
+		t.Errorf("got %d bytes and %v", len(file), err)
+	}
+	if _, err := fetch(256<<20 + 1); err == nil || !strings.Contains(err.Error(), "over the limit") {
+		t.Error(err)
+	}
+}

@@ -43,11 +43,11 @@ type Started struct {
 	TimeLimitSeconds int64 `json:"time_limit_seconds"`
 }
 
-// Implementation is how Rollcall names itself to MCP peers.
-func Implementation() *mcp.Implementation { return &mcp.Implementation{Name: "rollcall", Version: "1"} }
+// implementation is how Rollcall names itself to MCP peers.
+func implementation() *mcp.Implementation { return &mcp.Implementation{Name: "rollcall", Version: "1"} }
 
 // NewMCPClient returns a client that offers a server nothing: no roots, sampling or questions to the user.
 func NewMCPClient() *mcp.Client {
-	return mcp.NewClient(Implementation(), &mcp.ClientOptions{
+	return mcp.NewClient(implementation(), &mcp.ClientOptions{
 		Capabilities: &mcp.ClientCapabilities{}, MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}})
 }
