@@ -118,6 +118,22 @@ default_task: all
 	wantGraph(t, wide.graph(), entry.EndRequested, entry.Served, entry.Served)
 }
 
+func TestOnlyTheOperatorLearnsWhyTheExecutorRefused(t *testing.T) {
+	needExecutor(t)
+	data := testkit.Must(filepath.EvalSymlinks(t.TempDir()))
+	s := newAgents(t, edit(t, notesCatalogue, "time: 50ms", fmt.Sprintf("read: [%q]", data)))
+	s.serve(s.block(map[string]string{"brief": "{command: " + playing("echo") + "}"}))
+	check(t, os.Remove(data))
+	if a := s.begin(t, takeNotes).call("brief", "{}", entry.Failed, ""); !strings.Contains(a.text, "could not run it") || strings.Contains(a.text, data) {
+		t.Errorf("the client is told %q", a.text)
+	}
+	s.output.Lock()
+	defer s.output.Unlock()
+	if !strings.Contains(s.output.String(), data) {
+		t.Errorf("the diagnostics do not name the missing path:\n%s", s.output.String())
+	}
+}
+
 func TestLocalToolsTakeTurns(t *testing.T) {
 	needExecutor(t)
 	data := testkit.Must(filepath.EvalSymlinks(t.TempDir()))

@@ -59,6 +59,9 @@ func (m *Monitor) act(client context.Context, id string, call catalogue.Call) (*
 		}
 		if outcome, recorded.Stopped = outcomeOf(result, err); err != nil {
 			m.Logger.Warn("a tool failed", "tool", call.Tool, "error", err)
+			if errors.Is(err, errExecutor) {
+				err = fmt.Errorf("%w; the guard's operator can see why", errExecutor)
+			}
 			result, released = ownResult("The tool failed: %v.", err)
 		}
 	} else {

@@ -20,6 +20,9 @@ import (
 // exitTime is how long a stdio server has to exit once its input is closed.
 const exitTime = 100 * time.Millisecond
 
+// errExecutor is all that a client learns of the executor's errors, which name the guard's files and ports.
+var errExecutor = errors.New("the executor could not run it")
+
 // A Program is a tool that runs in the enclave, under the executor. Each call gets a process of its own, so nothing
 // runs outside a ticket, and whatever the kernel stops belongs to one call.
 type Program struct {
@@ -103,7 +106,7 @@ func stopOf(ended sandbox.Result, err error) error {
 	case ended.Stop == sandbox.StopSyscall:
 		return &stoppedError{ended.Syscall}
 	case err != nil:
-		return fmt.Errorf("the executor could not run it: %w", err)
+		return fmt.Errorf("%w: %w", errExecutor, err)
 	case ended.Stop != "":
 		return ended.Err()
 	}
