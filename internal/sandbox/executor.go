@@ -21,7 +21,7 @@ type Executor struct {
 	spare *warden    // started ahead, since starting this program twice takes longer than most tools do
 }
 
-// spareDelay lets a result go out before the next warden takes the processors.
+// spareDelay lets a result go out before its warden exits, and the next one starts.
 const spareDelay = 5 * time.Millisecond
 
 var errClosed = errors.New("the executor is closed")
@@ -97,15 +97,14 @@ func (e *Executor) run(ctx context.Context, c Command, input []byte) (Result, er
 	limits := c.Limits.orDefault()
 	ctx, cancel := context.WithTimeoutCause(ctx, limits.Time, stopCause(StopTime))
 	defer cancel()
-	p, err := e.start(ctx, c)
+	p, err := e.start(ctx, c, func(stdin io.WriteCloser) {
+		_, _ = stdin.Write(input) // A tool need not read it all.
+		stdin.Close()
+	})
 	if err != nil {
 		return Result{}, err
 	}
 	defer p.warden.stdout.Close()
-	go func() {
-		_, _ = p.Stdin.Write(input) // A tool need not read it all.
-		p.Stdin.Close()
-	}()
 	output, readErr := io.ReadAll(io.LimitReader(p.warden.stdout, limits.Output+1))
 	if int64(len(output)) > limits.Output {
 		output = output[:limits.Output]
@@ -122,10 +121,11 @@ func (e *Executor) Start(ctx context.Context, c Command) (*Process, error) {
 		return nil, err
 	}
 	defer e.prepareSpare()
-	return e.start(ctx, c)
+	return e.start(ctx, c, nil)
 }
 
-func (e *Executor) start(ctx context.Context, c Command) (*Process, error) {
+// start runs feed, if there is one, during the launch, so that the tool finds its input waiting.
+func (e *Executor) start(ctx context.Context, c Command, feed func(stdin io.WriteCloser)) (*Process, error) {
 	c.Limits = c.Limits.orDefault()
 	for {
 		w, wasSpare, err := e.takeWarden()
@@ -134,6 +134,9 @@ func (e *Executor) start(ctx context.Context, c Command) (*Process, error) {
 		}
 		p := newProcess(ctx, w, c.Limits)
 		unlink := context.AfterFunc(e.closed, func() { p.cancel(nil) })
+		if feed != nil {
+			go feed(p.Stdin)
+		}
 		err = p.launch(plan{Command: c, Boundary: e.boundary})
 		go func() {
 			defer e.busy.Done()

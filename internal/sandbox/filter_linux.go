@@ -1,14 +1,12 @@
 package sandbox
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"unsafe"
 
 	seccomp "github.com/elastic/go-seccomp-bpf"
-	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
@@ -121,76 +119,6 @@ func addSocketPolicy(policy map[string][]clause) {
 	for name, flags := range map[string]uint32{"sendto": 3, "sendmsg": 2, "sendmmsg": 3} {
 		policy[name] = []clause{when(forbid, has(flags, unix.MSG_FASTOPEN)), when(allow)}
 	}
-}
-
-// assemble uses the library's assembler and not its Policy, which cannot notify by default, and which after a failed
-// condition goes on to compare an argument with the numbers of calls. Here each block ends in a verdict.
-func assemble(policy map[string][]clause) ([]bpf.Instruction, error) {
-	native, err := arch.GetInfo("")
-	if err != nil {
-		return nil, err
-	}
-	p := seccomp.NewProgram()
-	byNumber := map[int][]clause{0: nil}
-	for name, clauses := range policy {
-		if number, exists := native.SyscallNames[name]; exists {
-			byNumber[number] = clauses
-		}
-	}
-	last := slices.Max(slices.Collect(maps.Keys(byNumber)))
-	for number := range last + 1 {
-		clauses := byNumber[number]
-		// Neighbours with one verdict share a block, since the kernel takes longer to install a longer filter.
-		if number < last && sameVerdict(clauses, byNumber[number+1]) {
-			continue
-		}
-		block, higher := p.NewLabel(), p.NewLabel()
-		p.JmpIf(bpf.JumpGreaterThan, uint32(number), higher, block)
-		p.SetLabel(block)
-		for _, c := range clauses {
-			c.assemble(&p)
-		}
-		if len(clauses) == 0 || len(clauses[len(clauses)-1].conditions) > 0 {
-			p.Ret(forbid)
-		}
-		p.SetLabel(higher)
-	}
-	p.Ret(forbid)
-	body, err := p.Assemble()
-	const numberOffset, archOffset = 0, 4
-	return append([]bpf.Instruction{
-		bpf.LoadAbsolute{Off: archOffset, Size: 4},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(native.ID), SkipTrue: 1},
-		bpf.RetConstant{Val: uint32(forbid)},
-		bpf.LoadAbsolute{Off: numberOffset, Size: 4},
-	}, body...), err
-}
-
-func sameVerdict(a, b []clause) bool {
-	return slices.EqualFunc(a, b, func(a, b clause) bool { return a.action == b.action && len(a.conditions)+len(b.conditions) == 0 })
-}
-
-func (c clause) assemble(p *seccomp.Program) {
-	nextClause := p.NewLabel()
-	for _, test := range c.conditions {
-		holds := p.NewLabel()
-		if test.high {
-			p.LdHi(test.argument)
-		} else {
-			p.LdLo(test.argument)
-		}
-		if last := len(test.values) - 1; last < 0 {
-			p.JmpIf(bpf.JumpBitsSet, test.anyBit, holds, nextClause)
-		} else {
-			for _, value := range test.values[:last] {
-				p.JmpIfTrue(bpf.JumpEqual, value, holds)
-			}
-			p.JmpIf(bpf.JumpEqual, test.values[last], holds, nextClause)
-		}
-		p.SetLabel(holds)
-	}
-	p.Ret(c.action)
-	p.SetLabel(nextClause)
 }
 
 // basicFilter is that of a tool that is granted no further calls.

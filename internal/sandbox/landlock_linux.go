@@ -31,6 +31,15 @@ var commonPaths = []struct {
 
 // restrictThread confines the calling thread to places and ports, and its signals to itself and its children.
 func restrictThread(places openings, ports []uint16) error {
+	ruleset, flags, err := newRuleset(places, ports)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(ruleset)
+	return ll.LandlockRestrictSelf(ruleset, flags)
+}
+
+func newRuleset(places openings, ports []uint16) (ruleset int, flags uint32, err error) {
 	var rules []landlock.Rule
 	for _, o := range places {
 		if !o.isDir {
@@ -42,10 +51,5 @@ func restrictThread(places openings, ports []uint16) error {
 		rules = append(rules, landlock.ConnectTCP(port))
 	}
 	// One ABI on every kernel. The filter covers what later ones add: Unix sockets and UDP.
-	ruleset, flags, err := landlock.V6.NewRulesetFD(rules...)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(ruleset)
-	return ll.LandlockRestrictSelf(ruleset, flags)
+	return landlock.V6.NewRulesetFD(rules...)
 }

@@ -38,8 +38,12 @@ func runLauncher() {
 
 // rehearse does once, while the launcher is a spare, what a new process does slowly. It changes nothing.
 func rehearse() {
-	places, _ := openCommand(Command{})
+	places, _ := boundary{TempDir: "/"}.open(Command{})
+	if ruleset, _, err := newRuleset(places, nil); err == nil {
+		unix.Close(ruleset)
+	}
 	places.close()
+	_ = environment(plan{})
 	_, _ = basicFilter()
 	runtime.GC() // The tool's turn then reuses this memory.
 }

@@ -37,6 +37,7 @@ func runWarden() {
 		return
 	}
 	tell(report{Result: result})
+	time.Sleep(spareDelay) // To exit takes a processor that the result may need.
 }
 
 // keep sees a tool through its life. It calls started once unless it fails, and leaves nothing behind.
