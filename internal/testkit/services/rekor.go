@@ -25,8 +25,8 @@ type Rekor struct {
 	KeyFile string
 }
 
-// StartRekor returns once the server listens. Call it only within [Isolated]: the server opens its metrics port on
-// every interface, and has no setting against that.
+// StartRekor returns once the server listens. Call it only within [Isolated] or [IsolatedFigure]: the server opens
+// its metrics port on every interface, and has no setting against that.
 func StartRekor(t testing.TB) *Rekor {
 	t.Helper()
 	needOnlyLoopback(t)
