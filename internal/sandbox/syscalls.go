@@ -37,8 +37,8 @@ var syscallSets = map[string][]string{
 	"@network": {"socket", "connect"},
 }
 
-// expandSyscalls returns the calls that names add to the basic ones, sorted. One grant narrows another if its calls
-// are among the other's. It refuses a call that is unknown, or that no tool may have.
+// expandSyscalls returns the calls that names add to the basic ones, sorted. It refuses a call that is unknown, or
+// that no tool may have.
 func expandSyscalls(names []string) ([]string, error) {
 	var calls []string
 	for _, name := range names {
