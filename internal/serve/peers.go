@@ -29,6 +29,7 @@ const (
 	// maxMessageSize leaves room for an oversized entry to get a refusal that names the limit.
 	maxMessageSize = 2 * entry.MaxSize
 	maxHeaderSize  = 64 << 10
+	maxStreams     = 64
 	// streamWindow is what a call may send that has not been read. Left to itself, gRPC lets that grow to 16 MiB.
 	streamWindow = 256 << 10
 	unaryTimeout = time.Minute
@@ -55,7 +56,7 @@ func (t *turnedAway) note(address net.Addr) {
 // newGRPC returns a server in which a caller can hold only so much memory, and a silent one only for so long.
 func newGRPC(callsPerAddress int, refused func(net.Addr)) *grpc.Server {
 	return grpc.NewServer(grpc.InTapHandle(limitCalls(callsPerAddress, refused)),
-		grpc.MaxRecvMsgSize(maxMessageSize), grpc.MaxHeaderListSize(maxHeaderSize), grpc.MaxConcurrentStreams(64),
+		grpc.MaxRecvMsgSize(maxMessageSize), grpc.MaxHeaderListSize(maxHeaderSize), grpc.MaxConcurrentStreams(maxStreams),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(callsPerConnection*streamWindow),
 		grpc.ConnectionTimeout(10*time.Second),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: dial.PingInterval / 2}),

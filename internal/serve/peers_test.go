@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -55,17 +56,19 @@ func (l farListener) Accept() (net.Conn, error) {
 	return farConn{conn}, err
 }
 
-// A rig is a gRPC server in memory that allows an address two calls.
+// A rig is a gRPC server in memory. Unless told otherwise, it allows an address two calls.
 type rig struct {
 	*testing.T
 	listener *bufconn.Listener
 	refused  atomic.Int64
 }
 
-func withRig(t *testing.T, ingest stuckIngest, test func(*rig)) {
+func withRig(t *testing.T, ingest stuckIngest, test func(*rig)) { withRigOf(t, 2, ingest, test) }
+
+func withRigOf(t *testing.T, calls int, ingest stuckIngest, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, listener: bufconn.Listen(1 << 20)}
-		server := newGRPC(2, func(net.Addr) { r.refused.Add(1) })
+		server := newGRPC(calls, func(net.Addr) { r.refused.Add(1) })
 		healthpb.RegisterHealthServer(server, health.NewServer())
 		pb.RegisterIngestServiceServer(server, ingest)
 		go func() { _ = server.Serve(farListener{r.listener}) }()
@@ -146,6 +149,51 @@ func TestHeadersOfACallAreLimited(t *testing.T) {
 	withRig(t, stuckIngest{}, func(r *rig) {
 		for size, want := range map[int]codes.Code{maxHeaderSize - 1024: codes.OK, maxHeaderSize: codes.Internal} {
 			r.wantHealth(metadata.AppendToOutgoingContext(r.Context(), "padding", strings.Repeat("x", size)), want)
+		}
+	})
+}
+
+func TestHeadersOverHTTPAreLimited(t *testing.T) {
+	server := httptest.NewUnstartedServer(nil)
+	server.Config = HTTP(http.NotFoundHandler(), slog.New(slog.DiscardHandler))
+	server.Start()
+	defer server.Close()
+	// net/http reads 4 KiB beyond the limit that it is given.
+	for size, want := range map[int]int{64 << 10: http.StatusNotFound, 68 << 10: http.StatusRequestHeaderFieldsTooLarge} {
+		request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))
+		request.Header.Set("Padding", strings.Repeat("x", size))
+		request.Close = true
+		response := testkit.Must(server.Client().Do(request))
+		if response.Body.Close(); response.StatusCode != want {
+			t.Errorf("%d bytes got status %d", size, response.StatusCode)
+		}
+	}
+}
+
+func TestTheLargestMessage(t *testing.T) {
+	withRig(t, stuckIngest{}, func(r *rig) {
+		const framing = 4 // The field's tag and length.
+		for size, want := range map[int]codes.Code{131_070: codes.NotFound, 131_071: codes.ResourceExhausted} {
+			request := &healthpb.HealthCheckRequest{Service: strings.Repeat("x", size-framing)}
+			if _, err := healthpb.NewHealthClient(r.connect()).Check(r.Context(), request); status.Code(err) != want {
+				r.Errorf("%d bytes got %v, want %v", size, err, want)
+			}
+		}
+	})
+}
+
+func TestAConnectionHasLimitedCalls(t *testing.T) {
+	withRigOf(t, 100, stuckIngest{}, func(r *rig) {
+		client := healthpb.NewHealthClient(r.connect())
+		for open := range 65 {
+			ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+			_, err := client.Check(ctx, nil)
+			if cancel(); (status.Code(err) == codes.DeadlineExceeded) != (open == 64) {
+				r.Fatalf("beside %d calls: %v", open, err)
+			}
+			if open < 64 {
+				testkit.Must(testkit.Must(client.Watch(r.Context(), nil)).Recv())
+			}
 		}
 	})
 }
