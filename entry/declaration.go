@@ -14,9 +14,10 @@ const (
 	maxComponents = 64
 	maxApprovers  = 16
 	maxUnchecked  = 16
-	// maxUnixTime is the last second of the year 9999, the last that RFC 3339 can write.
-	maxUnixTime = 253402300799
 )
+
+// MaxUnixTime is the last second of the year 9999, the last that RFC 3339 can write. No time in a log is later.
+const MaxUnixTime = 253402300799
 
 // A Declaration is a provider's signed statement of how a service's guards are set up.
 type Declaration struct {
@@ -125,7 +126,7 @@ func decodeDeclaration(r *reader) Body {
 	return &Declaration{
 		Service:        r.text8(),
 		Serial:         r.uint64(),
-		Expiry:         time.Unix(int64(min(r.uint64(), maxUnixTime+1)), 0).UTC(),
+		Expiry:         time.Unix(int64(min(r.uint64(), MaxUnixTime+1)), 0).UTC(),
 		EnrolmentKey:   r.key(),
 		LogPolicy:      r.bytes16(),
 		Window:         r.uint32(),
@@ -150,7 +151,7 @@ func (d *Declaration) check() error {
 		return err
 	}
 	switch {
-	case d.Expiry.Unix() < 0 || d.Expiry.Unix() > maxUnixTime:
+	case d.Expiry.Unix() < 0 || d.Expiry.Unix() > MaxUnixTime:
 		return errors.New("the expiry must lie in the years 1970 to 9999")
 	case d.Window == 0:
 		return errors.New("the window must be at least 1")

@@ -203,6 +203,16 @@ func TestLimits(t *testing.T) {
 		"APIs of a plan": {16, func(n int64) entry.Body {
 			return planned(func(p *entry.Plan) { p.APIs = strings.Split("abcdefghijklmnopq"[:n], "") })
 		}, "limit of 16"},
+		"models of a plan": {64, func(n int64) entry.Body {
+			d := *sample.monitored.Body.(*entry.Declaration)
+			plan := *d.Plan
+			d.Plan, d.Models, d.Evaluations, plan.Models = &plan, nil, nil, nil
+			for i := range byte(n) {
+				name := string('0' + i)
+				d.Models, plan.Models = append(d.Models, entry.Component{Name: name, Binding: entry.Asserted}), append(plan.Models, name)
+			}
+			return &d
+		}, "a plan's models are 65"},
 		"registers": {16, func(n int64) entry.Body {
 			registers := map[string][]byte{}
 			for _, name := range "abcdefghijklmnopq"[:n] {

@@ -85,7 +85,7 @@ func (e *Evaluation) check() error {
 	switch seconds := e.Date.Unix(); {
 	case e.Model == Hash{}:
 		return errors.New("an evaluation needs the digest of a model, and all zeros is none")
-	case seconds < 0 || seconds > maxUnixTime || seconds%secondsPerDay != 0 || e.Date.Nanosecond() != 0:
+	case seconds < 0 || seconds > MaxUnixTime || seconds%secondsPerDay != 0 || e.Date.Nanosecond() != 0:
 		return errors.New("an evaluation's date must be a day in the years 1970 to 9999")
 	case CheckName(e.Result) != nil:
 		return errors.New("an evaluation's result must be one line of 1 to 255 bytes of UTF-8")

@@ -1,7 +1,6 @@
 package entry
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,11 +15,6 @@ const MaxProofSize = 256 << 20
 
 // MaxApprovals is the most approvals in a proof.
 const MaxApprovals = 64
-
-const (
-	proofFormatPrefix = "rollcall-proof/"
-	proofFormat       = proofFormatPrefix + "1"
-)
 
 // A Proof is all that is needed to check one response offline. It has either Batch, Enrolment and Declaration,
 // all under one checkpoint, or Standalone alone.
@@ -54,7 +48,7 @@ func (p *Proof) Marshal() ([]byte, error) {
 	if err := p.check(); err != nil {
 		return nil, err
 	}
-	f := proofFile{proofFormat, nil, p.Batch, p.Enrolment, p.Declaration, p.Blobs, p.Approvals, p.Standalone, p.Content}
+	f := proofFile{proofKind.format(), nil, p.Batch, p.Enrolment, p.Declaration, p.Blobs, p.Approvals, p.Standalone, p.Content}
 	if p.Receipt != nil {
 		f.Receipt = p.Receipt.Marshal()
 	}
@@ -75,40 +69,22 @@ func ParseProof(data []byte) (*Proof, error) {
 	if len(data) > MaxProofSize {
 		return nil, errProofTooLarge
 	}
-	var header struct {
-		Format string `json:"format"`
-	}
-	// A crowded file is read only to say what it is. Remembering all its names would take many times its size.
-	crowded := hasMoreTokens(data, maxProofTokens)
-	if err := json.Unmarshal(data, &header, jsontext.AllowDuplicateNames(crowded)); err != nil {
-		if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-			return nil, malformed(`a proof is a JSON object, and this does not start with "{"; give the file that "rollcall proof" wrote, with nothing around it`)
-		}
-		return nil, malformed("a proof is a JSON object, and this is not: %v", err)
-	}
-	if strings.HasPrefix(header.Format, taskFormatPrefix) {
-		return nil, malformed(`this is a task file, not the proof of one record; check it with "rollcall graph"`)
-	}
-	if !strings.HasPrefix(header.Format, proofFormatPrefix) {
-		return nil, malformed("this JSON is not a proof: it lacks \"format\": %q", proofFormat)
-	}
-	if header.Format != proofFormat {
-		return nil, unsupported("the proof format %.40q", header.Format)
-	}
-	if crowded {
-		return nil, malformed("the proof is over the limit of %d JSON names and values", maxProofTokens)
-	}
 	var f proofFile
-	if err := json.Unmarshal(data, &f, json.RejectUnknownMembers(true)); err != nil {
+	err := proofKind.read(data, func() (string, error) {
+		err := json.Unmarshal(data, &f, json.RejectUnknownMembers(true))
 		if at, ok := errors.AsType[*json.SemanticError](err); ok && at.Err != nil {
 			cause := strings.TrimPrefix(at.Err.Error(), ErrMalformed.Error()+": ")
-			return nil, malformed("the proof's %q: %s", at.JSONPointer.LastToken(), cause)
+			return "", malformed("the proof's %q: %s", at.JSONPointer.LastToken(), cause)
+		} else if err != nil {
+			return "", malformed("the proof: %v", err)
 		}
-		return nil, malformed("the proof: %v", err)
+		return f.Format, nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	p := &Proof{nil, f.Batch, f.Enrolment, f.Declaration, f.Blobs, f.Approvals, f.Standalone, f.Content}
 	if f.Receipt != nil {
-		var err error
 		if p.Receipt, err = ParseReceipt(f.Receipt); err != nil {
 			return nil, fmt.Errorf("the proof's receipt: %w", err)
 		}
@@ -117,19 +93,6 @@ func ParseProof(data []byte) (*Proof, error) {
 		return nil, err
 	}
 	return p, nil
-}
-
-// maxProofTokens is several times what a valid proof has. Millions of tiny values would each take memory.
-const maxProofTokens = 1024
-
-func hasMoreTokens(data []byte, limit int) bool {
-	tokens := jsontext.NewDecoder(bytes.NewBuffer(data))
-	for range limit + 1 {
-		if _, err := tokens.ReadToken(); err != nil {
-			return false
-		}
-	}
-	return true
 }
 
 func (p *Proof) check() error {

@@ -32,6 +32,14 @@ func TestAProofOfTinyValuesTakesLittleMemory(t *testing.T) {
 	}
 }
 
+func TestTokensOfATaskFileAtTheirLimit(t *testing.T) {
+	// Two braces, two brackets, two names and the format make seven.
+	for zeros, says := range map[int]string{1<<20 - 7: "unknown", 1<<20 - 6: "over the limit of 1048576"} {
+		_, err := entry.ParseTaskFile([]byte(`{"format":"rollcall-task/1","more":[0` + strings.Repeat(",0", zeros-1) + "]}"))
+		expectError(t, err, entry.ErrMalformed, says)
+	}
+}
+
 func TestTokensOfAProofAtTheirLimit(t *testing.T) {
 	// Two braces, two brackets, two names and the format make seven.
 	for nulls, says := range map[int]string{1024 - 7: "needs a batch", 1025 - 7: "over the limit of 1024"} {

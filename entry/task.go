@@ -14,11 +14,6 @@ import (
 // MaxTaskFileSize is the size of the largest task file, content and proofs included.
 const MaxTaskFileSize = 256 << 20
 
-const (
-	taskFormatPrefix = "rollcall-task/"
-	taskFormat       = taskFormatPrefix + "1"
-)
-
 // A TaskFile holds the records of one task. A guard hands it out without Proofs. With them, it is all that is
 // needed to check the task offline.
 type TaskFile struct {
@@ -66,7 +61,7 @@ func (t *TaskFile) Marshal() ([]byte, error) {
 		return nil, err
 	}
 	receipts := json.MarshalFunc(func(r *Receipt) ([]byte, error) { return json.Marshal(r.Marshal()) })
-	data, err := json.Marshal(taskFile{taskFormat, *t}, json.WithMarshalers(receipts), json.Deterministic(true), jsontext.WithIndent("  "))
+	data, err := json.Marshal(taskFile{taskKind.format(), *t}, json.WithMarshalers(receipts), json.Deterministic(true), jsontext.WithIndent("  "))
 	if err != nil {
 		return nil, err
 	}
@@ -81,33 +76,25 @@ func ParseTaskFile(data []byte) (*TaskFile, error) {
 	if len(data) > MaxTaskFileSize {
 		return nil, errTaskFileTooLarge
 	}
-	var header struct {
-		Format string `json:"format"`
-	}
-	switch err := json.Unmarshal(data, &header); {
-	case len(bytes.TrimSpace(data)) == 0:
+	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, malformed("the task file is empty; fetch it from the guard again")
-	case err != nil && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")):
-		return nil, malformed(`a task file is a JSON object, and this does not start with "{"; give the file with nothing around it`)
-	case err != nil:
-		return nil, malformed("a task file is a JSON object, and this is not: %v", err)
-	case strings.HasPrefix(header.Format, proofFormatPrefix):
-		return nil, malformed(`this is the proof of one record, not a task file; check it with "rollcall verify"`)
-	case !strings.HasPrefix(header.Format, taskFormatPrefix):
-		return nil, malformed("this JSON is not a task file: it lacks \"format\": %q", taskFormat)
-	case header.Format != taskFormat:
-		return nil, unsupported("the task file's format %.40q", header.Format)
 	}
 	var f taskFile
-	if err := json.Unmarshal(data, &f, json.RejectUnknownMembers(true), json.WithUnmarshalers(taskUnmarshalers)); err != nil {
-		at, ok := errors.AsType[*json.SemanticError](err)
-		switch {
+	err := taskKind.read(data, func() (string, error) {
+		err := json.Unmarshal(data, &f, json.RejectUnknownMembers(true), json.WithUnmarshalers(taskUnmarshalers))
+		switch at, ok := errors.AsType[*json.SemanticError](err); {
+		case err == nil:
+			return f.Format, nil
 		case !ok || at.Err == nil:
-			return nil, malformed("the task file: %v", err)
+			return "", malformed("the task file: %v", err)
 		case errors.Is(err, ErrUnsupported):
-			return nil, fmt.Errorf("the task file's %.80q: %w", at.JSONPointer, at.Err)
+			return "", fmt.Errorf("the task file's %.80q: %w", at.JSONPointer, at.Err)
+		default:
+			return "", malformed("the task file's %.80q: %s", at.JSONPointer, strings.TrimPrefix(at.Err.Error(), ErrMalformed.Error()+": "))
 		}
-		return nil, malformed("the task file's %.80q: %s", at.JSONPointer, strings.TrimPrefix(at.Err.Error(), ErrMalformed.Error()+": "))
+	})
+	if err != nil {
+		return nil, err
 	}
 	if err := f.check(); err != nil {
 		return nil, err

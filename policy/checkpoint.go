@@ -162,8 +162,7 @@ func (l *Log) cosignatures(signed []byte) (map[string]int64, error) {
 			return w.Verifier.Name() == sig.Name && w.Verifier.KeyHash() == sig.Hash
 		})
 		// Time 0 asserts no recency, and no report could print a year past 9999.
-		const lastPrintable = 253402300799
-		if at, err := fnote.CoSigV1Timestamp(sig); err == nil && at.Unix() > 0 && at.Unix() <= lastPrintable {
+		if at, err := fnote.CoSigV1Timestamp(sig); err == nil && at.Unix() > 0 && at.Unix() <= entry.MaxUnixTime {
 			cosigned[l.witnesses[i].public] = at.Unix()
 		}
 	}
