@@ -17,6 +17,8 @@ type Ruling struct {
 	*entry.Ruling
 	Index    uint64
 	Verifier entry.PublicKey
+
+	id entry.Hash
 }
 
 // Rulings holds the rulings that count, by the digest of their subject.
@@ -28,11 +30,22 @@ func Counts(p *policy.Policy, e Logged) bool {
 	return ok && p.HasRuler(e.Signers[0], e.Index) && (r.Service == "" || p.Service(r.Service) != nil)
 }
 
-// Add takes a ruling that [Counts]. The order of adding does not matter.
+// Add takes a ruling that [Counts]. The order of adding does not matter. Of several copies, which a log can make
+// without any key, it keeps the first.
 func (rs Rulings) Add(e Logged) {
-	r := Ruling{e.Body.(*entry.Ruling), e.Index, e.Signers[0]}
+	r := Ruling{e.Body.(*entry.Ruling), e.Index, e.Signers[0], e.ID}
 	subject := r.Subject.Digest()
-	rs[subject] = append(slices.Clip(rs[subject]), r) // A shallow copy of rs must not see it.
+	isCopy := func(other Ruling) bool { return other.id == r.id }
+	known := rs[subject]
+	if i := slices.IndexFunc(known, isCopy); i >= 0 && known[i].Index <= r.Index {
+		return
+	}
+	rs[subject] = append(slices.DeleteFunc(slices.Clone(known), isCopy), r) // A shallow copy of rs must not see it.
+}
+
+// Has reports whether a ruling approves, or revokes, the subject for a service, from whatever index on.
+func (rs Rulings) Has(revokes bool, service string, subject entry.Subject) bool {
+	return rs.on(revokes, service, subject) != nil
 }
 
 // on returns the approvals or the revocations of any of the subjects that hold for a service, in the log's order.

@@ -26,7 +26,9 @@ type Log struct {
 	declarations []approval.Logged
 	instances    []instance
 	blobs        approval.Blobs
-	rulings      []*entry.Ruling
+	rulings      approval.Rulings
+	// releases are the rulings that approve a measurement.
+	releases []*entry.Ruling
 }
 
 type instance struct{ declaration, enrolment approval.Logged }
@@ -43,7 +45,8 @@ func Read(ctx context.Context, p *policy.Policy, source log.Source) (*Log, error
 	if err != nil {
 		return nil, fmt.Errorf("the log's checkpoint fails the policy: %w", err)
 	}
-	l, seen, declared := &Log{Size: c.Size, policy: p, blobs: approval.Blobs{}}, map[entry.Hash]bool{}, map[entry.Hash]approval.Logged{}
+	l := &Log{Size: c.Size, policy: p, blobs: approval.Blobs{}, rulings: approval.Rulings{}}
+	seen, declared := map[entry.Hash]bool{}, map[entry.Hash]approval.Logged{}
 	_, err = scan.Entries(ctx, p.Origin, log.NewTree(source, c.Head), func(e approval.Logged) error {
 		if seen[e.ID] {
 			return nil
@@ -59,11 +62,15 @@ func Read(ctx context.Context, p *policy.Policy, source log.Source) (*Log, error
 			}
 		case *entry.Blob:
 			if p.Service(body.Service) != nil {
-				l.blobs[e.ID] = &entry.Blob{Service: body.Service, Data: slices.Clone(body.Data)}
+				l.blobs[e.ID] = body
 			}
 		case *entry.Ruling:
-			if approval.Counts(p, e) && e.Understood() == nil {
-				l.rulings, seen[e.ID] = append(l.rulings, body), true
+			if !approval.Counts(p, e) || e.Understood() != nil {
+				break
+			}
+			l.rulings.Add(e)
+			if body.Release != "" {
+				l.releases, seen[e.ID] = append(l.releases, body), true
 			}
 		}
 		return nil
@@ -137,23 +144,15 @@ func byPrefix[T any](candidates []T, id func(T) entry.Hash, kind, prefix string)
 	return none, fmt.Errorf("%d of the log's %ss start with %s; give the whole identity", len(found), kind, prefix)
 }
 
-// ruled reports whether a counted ruling approves, or revokes, the subject for the service.
-func (l *Log) ruled(revokes bool, service string, subject entry.Subject) bool {
-	digest := subject.Digest()
-	return slices.ContainsFunc(l.rulings, func(r *entry.Ruling) bool {
-		return r.Revokes == revokes && (r.Service == "" || r.Service == service) && r.Subject.Digest() == digest
-	})
-}
-
 // Revoked reports whether a revocation would win over an approval of the subject.
 func (l *Log) Revoked(service string, subject entry.Subject) bool {
-	return l.ruled(true, service, subject)
+	return l.rulings.Has(true, service, subject)
 }
 
 // Approved reports whether the policy or a ruling names the declaration as approved.
 func (l *Log) Approved(e approval.Logged) bool {
 	service := e.Body.(*entry.Declaration).Service
-	return l.ruled(false, service, entry.Subject{Kind: entry.SubjectDeclaration, ID: e.ID}) ||
+	return l.rulings.Has(false, service, entry.Subject{Kind: entry.SubjectDeclaration, ID: e.ID}) ||
 		slices.ContainsFunc(l.policy.Service(service).Declarations, func(r policy.Ranged[entry.Hash]) bool { return r.Value == e.ID })
 }
 
@@ -180,8 +179,8 @@ func (l *Log) Releases(service string) (releases []policy.Measurement) {
 			}
 		}
 	}
-	for _, r := range l.rulings {
-		if r.Release != "" && (service == "" || r.Service == service) {
+	for _, r := range l.releases {
+		if service == "" || r.Service == service {
 			releases = append(releases, policy.Measurement{Release: r.Release, Platform: r.Subject.Platform, Registers: r.Subject.Registers})
 		}
 	}

@@ -62,5 +62,6 @@ func pick(origin string, leaf []byte, types []entry.Type) (*entry.Entry, error) 
 	if err != nil || !slices.Contains(types, t) {
 		return nil, err
 	}
-	return entry.Parse(origin, leaf)
+	// A copy, so that keeping the entry does not keep its bundle.
+	return entry.Parse(origin, slices.Clone(leaf))
 }
