@@ -94,7 +94,8 @@ func formatOf(text []byte) (string, error) {
 	var header struct {
 		Format string `json:"format"`
 	}
-	err := json.Unmarshal(text, &header)
+	// Remembering all names would take many times the size of a file of nothing else. Parse refuses a repeated one.
+	err := json.Unmarshal(text, &header, jsontext.AllowDuplicateNames(true))
 	return header.Format, err
 }
 
