@@ -228,3 +228,14 @@ func TestParseURL(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParseURL(f *testing.F) {
+	f.Add("HTTP://a.example:8/team/v1/")
+	f.Add("https://me:secret@[::1]/%2f?key=secret#x")
+	f.Fuzz(func(t *testing.T, text string) {
+		u, err := client.ParseURL(text)
+		if err == nil && ((u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || u.Opaque+u.RawQuery+u.Fragment != "") {
+			t.Errorf("%q gives %#v", text, u)
+		}
+	})
+}

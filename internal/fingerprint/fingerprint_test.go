@@ -18,6 +18,26 @@ func TestOneKeyHasOneFingerprint(t *testing.T) {
 	}
 }
 
+func FuzzParse(f *testing.F) {
+	f.Add(fingerprint.OfKey(nil).String())
+	f.Add("0X" + strings.Repeat("Ab:\u2013 ", 20))
+	f.Fuzz(func(t *testing.T, typed string) {
+		got, err := fingerprint.Parse(typed)
+		if err != nil {
+			return
+		}
+		digits := strings.Map(func(r rune) rune {
+			if !strings.ContainsRune("0123456789abcdef", r) {
+				return -1
+			}
+			return r
+		}, strings.ToLower(typed))
+		if want := strings.ReplaceAll(got.String(), "-", ""); digits != want && digits != "0"+want {
+			t.Errorf("%q gives %v", typed, got)
+		}
+	})
+}
+
 func TestText(t *testing.T) {
 	// From sha256sum, of the domain line and 32 zero bytes.
 	const want = "dcbd-8772-f407-4d7d-829b-d877-b54e-e632-45ed-7346"

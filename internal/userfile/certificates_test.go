@@ -1,6 +1,7 @@
 package userfile_test
 
 import (
+	"crypto/x509"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,4 +41,25 @@ func TestNoCertificateOfAFileIsLeftOut(t *testing.T) {
 			}
 		})
 	}
+}
+
+func FuzzRoots(f *testing.F) {
+	root := tlstest.New().Root()
+	f.Add(root)
+	f.Add(slices.Concat(root, tlstest.New().Root()[:200]))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		roots, err := userfile.Roots(data)
+		if err != nil {
+			return
+		}
+		if roots.Equal(x509.NewCertPool()) {
+			t.Error("a file without a certificate passes")
+		}
+		// The standard reader skips what it cannot read, so it must never find more.
+		if more := roots.Clone(); more.AppendCertsFromPEM(data) && !more.Equal(roots) {
+			if _, notDER := x509.ParseCertificate(data); notDER != nil {
+				t.Error("a certificate was left out")
+			}
+		}
+	})
 }

@@ -2,10 +2,13 @@ package userfile
 
 import (
 	"bytes"
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -95,6 +98,24 @@ func FuzzText(f *testing.F) {
 		text, err := Text(data)
 		if err == nil && (!utf8.Valid(text) || bytes.ContainsAny(text, "\r\x00") || bytes.Equal(text, data) != (Resaved(data) == "")) {
 			t.Fatalf("%q gives %q, described as %q", data, text, Resaved(data))
+		}
+	})
+}
+
+func FuzzTypedValues(f *testing.F) {
+	for _, text := range []string{"0xAB:cd ef", "ab-_\nYQ==", " sk-key\n"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		bare := strings.Join(strings.Fields(text), "")
+		if data, err := Base64(text); err == nil && base64.RawURLEncoding.EncodeToString(data) != strings.NewReplacer("+", "-", "/", "_").Replace(strings.TrimRight(bare, "=")) {
+			t.Errorf("as base64, %q gives %x", text, data)
+		}
+		if data, err := Hex(text); err == nil && !strings.EqualFold(hex.EncodeToString(data), strings.TrimPrefix(strings.NewReplacer(":", "", "X", "x").Replace(bare), "0x")) {
+			t.Errorf("as hexadecimal, %q gives %x", text, data)
+		}
+		if secret, err := Secret(text); err == nil && (secret != bare || strconv.QuoteToASCII(secret) != `"`+strings.ReplaceAll(secret, `\`, `\\`)+`"`) {
+			t.Errorf("as a secret, %q gives %q", text, secret)
 		}
 	})
 }
