@@ -22,9 +22,11 @@ type instance struct {
 	// blobs are those that came before the enrolment.
 	blobs   approval.Blobs
 	rulings []approval.Logged
+	// known is set if this very enrolment, declaration and blobs have passed before.
+	known *assessment
 }
 
-func checkChain(p *policy.Policy, proof *entry.Proof) (*chain, error) {
+func checkChain(p *policy.Policy, proof *entry.Proof, known *assessment) (*chain, error) {
 	receipt := proof.Receipt
 	switch {
 	case receipt == nil:
@@ -32,7 +34,7 @@ func checkChain(p *policy.Policy, proof *entry.Proof) (*chain, error) {
 	case proof.Batch == nil || proof.Enrolment == nil || proof.Declaration == nil:
 		return nil, failed(InclusionPath, "the proof lacks its batch, enrolment or declaration")
 	}
-	c := new(chain)
+	c := &chain{instance: instance{known: known}}
 	var err error
 	if c.checkpoint, err = openCheckpoint(p, proof.Batch.Checkpoint); err != nil {
 		return nil, err
@@ -80,10 +82,10 @@ func (c *chain) leadsFrom(receipt *entry.Receipt) error {
 
 // read takes all but the batch from a proof under c.checkpoint.
 func (c *instance) read(p *policy.Policy, proof *entry.Proof) (err error) {
-	if c.enrolment, err = logged(p, c.checkpoint, proof.Enrolment, Enrolment, entry.TypeEnrolment); err != nil {
+	if c.enrolment, err = c.own(p, proof.Enrolment, Enrolment, entry.TypeEnrolment); err != nil {
 		return err
 	}
-	if c.declaration, err = logged(p, c.checkpoint, proof.Declaration, Declaration, entry.TypeDeclaration); err != nil {
+	if c.declaration, err = c.own(p, proof.Declaration, Declaration, entry.TypeDeclaration); err != nil {
 		return err
 	}
 	if err := c.addAttachments(p, proof); err != nil {
@@ -98,7 +100,7 @@ func (c *instance) read(p *policy.Policy, proof *entry.Proof) (err error) {
 func (c *instance) addAttachments(p *policy.Policy, proof *entry.Proof) error {
 	c.blobs = approval.Blobs{}
 	for _, in := range proof.Blobs {
-		e, err := logged(p, c.checkpoint, in, Blob, entry.TypeBlob)
+		e, err := c.own(p, in, Blob, entry.TypeBlob)
 		if err != nil {
 			return err
 		}
@@ -133,15 +135,29 @@ func openCheckpoint(p *policy.Policy, signed []byte) (*policy.Checkpoint, error)
 	return c, nil
 }
 
+// own is [logged] for the enrolment, the declaration and the blobs, whose signatures need checking only once.
+func (c *instance) own(p *policy.Policy, in *entry.Inclusion, subject Subject, want entry.Type) (approval.Logged, error) {
+	if c.known != nil {
+		return included(entry.ParseUnverified, p, c.checkpoint, in, subject, want)
+	}
+	return logged(p, c.checkpoint, in, subject, want)
+}
+
 // logged checks that an inclusion proves a well-signed entry of the right type under c.
 func logged(p *policy.Policy, c *policy.Checkpoint, in *entry.Inclusion, subject Subject, want entry.Type) (approval.Logged, error) {
+	return included(entry.Parse, p, c, in, subject, want)
+}
+
+type parser func(origin string, leaf []byte) (*entry.Entry, error)
+
+func included(parse parser, p *policy.Policy, c *policy.Checkpoint, in *entry.Inclusion, subject Subject, want entry.Type) (approval.Logged, error) {
 	if !bytes.Equal(in.Checkpoint, c.Note) {
 		if _, err := openCheckpoint(p, in.Checkpoint); err != nil {
 			return approval.Logged{}, err
 		}
 		return approval.Logged{}, failed(Checkpoint, "the %v is proved under another checkpoint than the batch", want)
 	}
-	e, err := entry.Parse(p.Origin, in.Leaf)
+	e, err := parse(p.Origin, in.Leaf)
 	if err == nil {
 		err = e.Understood()
 	}

@@ -23,7 +23,8 @@ type Turn struct {
 //
 // The last turn's prompt must be given or embedded. What earlier turns lack is taken from it.
 func CheckConversation(p *policy.Policy, turns []Turn) ([]*Result, error) {
-	return checkConversation(p.Origin, turns, func(t Turn) (*Result, error) { return Check(p, t.Proof, t.Bodies) })
+	checker := NewChecker(p)
+	return checkConversation(p.Origin, turns, func(t Turn) (*Result, error) { return checker.Check(t.Proof, t.Bodies) })
 }
 
 // CheckConversation is like the function [CheckConversation], with [Recent.Check] for each turn.

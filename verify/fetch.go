@@ -60,7 +60,7 @@ func (s *searcher) fetch(ctx context.Context, p *policy.Policy, receipt *entry.R
 // authenticate adds the receipt to a proof from the log, and checks that both are of one history.
 func authenticate(ctx context.Context, p *policy.Policy, source log.Source, proof *entry.Proof, receipt *entry.Receipt) (*entry.Proof, error) {
 	proof.Receipt, proof.Content = receipt, nil
-	c, err := checkChain(p, proof)
+	c, err := checkChain(p, proof, nil)
 	if err == nil {
 		err = checkHead(ctx, log.NewTree(source, c.checkpoint.Head), receipt.Head)
 	}

@@ -18,20 +18,14 @@ import (
 // not stale when it was logged. A log need not put either into its proofs.
 type Recent struct {
 	policy     *policy.Policy
+	checker    *Checker
 	checkpoint *policy.Checkpoint
 	tree       *log.Tree
 	cursor     scan.Cursor
 	rulings    approval.Rulings
 	// logTime is as the audit reckons it, at the entry being read.
 	logTime    time.Time
-	enrolments map[entry.Hash]firstLogged
-}
-
-// firstLogged is the copy of an enrolment that the audit judges.
-type firstLogged struct {
-	index uint64
-	// stale is nil unless its checkpoint was too old by then.
-	stale error
+	enrolments *enrolments
 }
 
 // ReadRecent reads the whole log at a URL or in a folder. The result can check many proofs.
@@ -44,7 +38,7 @@ func ReadRecent(ctx context.Context, p *policy.Policy, location string) (*Recent
 }
 
 func newRecent(p *policy.Policy) *Recent {
-	return &Recent{policy: p, rulings: approval.Rulings{}, enrolments: map[entry.Hash]firstLogged{}}
+	return &Recent{policy: p, checker: NewChecker(p), rulings: approval.Rulings{}, enrolments: newEnrolments()}
 }
 
 // advance reads what the log has gained. After a failure, r is fit only to advance again.
@@ -69,10 +63,10 @@ func (r *Recent) advance(ctx context.Context, location string) error {
 	return aboutTiles(cmp.Or(err, r.cursor.Unreadable))
 }
 
-// clone returns a copy that stays as it is while r advances.
+// clone returns a copy that says the same of the entries so far while r advances.
 func (r *Recent) clone() *Recent {
 	c := *r
-	c.rulings, c.enrolments = maps.Clone(r.rulings), maps.Clone(r.enrolments)
+	c.rulings = maps.Clone(r.rulings)
 	return &c
 }
 
@@ -86,14 +80,14 @@ func (r *Recent) add(e approval.Logged) error {
 			r.logTime = c.Time
 		}
 	case *entry.Enrolment:
-		if _, seen := r.enrolments[e.ID]; seen {
+		if !r.enrolments.wants(e.ID) {
 			break
 		}
 		first := firstLogged{index: e.Index}
-		if c, err := r.policy.OpenAt(body.Checkpoint, e.Index); err == nil {
-			first.stale = approval.Stale(c, r.logTime)
+		if c, err := r.policy.OpenAt(body.Checkpoint, e.Index); err == nil && approval.Stale(c, r.logTime) != nil {
+			first.staleAt = r.logTime.Unix()
 		}
-		r.enrolments[e.ID] = first
+		r.enrolments.add(e.ID, first)
 	case *entry.Ruling:
 		if !approval.Counts(r.policy, e) {
 			break
@@ -113,12 +107,12 @@ func (r *Recent) Time() time.Time { return r.checkpoint.Time }
 // Check is like the function [Check], with the log's rulings applied. It reads a few tiles, to make sure that the
 // proof and the log are one history. A log that is older than the proof gives [ErrPending].
 func (r *Recent) Check(ctx context.Context, proof *entry.Proof, bodies Bodies) (*Result, error) {
-	result, checkpoint, err := check(r.policy, proof, bodies, maps.Clone(r.rulings))
+	result, checkpoint, err := r.checker.check(proof, bodies, maps.Clone(r.rulings))
 	if err := r.confirm(ctx, checkpoint, err); err != nil {
 		return nil, err
 	}
 	if result.Record != nil {
-		if err := r.checkEnrolment(result.Record.Instance, proof.Enrolment.Index); err != nil {
+		if err := r.enrolments.check(result.Record.Instance, proof.Enrolment.Index); err != nil {
 			return nil, err
 		}
 	}
@@ -141,16 +135,6 @@ func (r *Recent) confirm(ctx context.Context, checkpoint *policy.Checkpoint, ver
 	}
 	if checkpoint.Size > r.checkpoint.Size {
 		return olderLogError{r.checkpoint.Size, checkpoint.Size}
-	}
-	return nil
-}
-
-func (r *Recent) checkEnrolment(id entry.Hash, index uint64) error {
-	switch first := r.enrolments[id]; {
-	case first.stale != nil:
-		return &Error{Unapproved, first.stale}
-	case first.index != index:
-		return failed(Enrolment, "the proof holds a later copy of it, and an audit judges the first, at entry %d; build the proof again from the log's tiles", first.index)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/transparency-dev/tessera/api/layout"
@@ -111,5 +112,6 @@ func (s *searcher) hinted(ctx context.Context, id entry.Hash, want entry.Type, b
 
 func (s *searcher) prove(ctx context.Context, leaf []byte, index uint64) (*entry.Inclusion, error) {
 	path, err := s.tree.InclusionPath(ctx, index)
-	return &entry.Inclusion{Leaf: leaf, Index: index, Path: path, Checkpoint: s.checkpoint.Note}, err
+	// A copy, so that keeping the leaf does not keep its bundle.
+	return &entry.Inclusion{Leaf: bytes.Clone(leaf), Index: index, Path: path, Checkpoint: s.checkpoint.Note}, err
 }

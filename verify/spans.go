@@ -77,7 +77,8 @@ func (s *spans) nextEvent() []byte {
 		return nil
 	}
 	event := s.events.Bytes()[s.passed:]
-	if !bytes.HasPrefix(s.received.Bytes()[s.passed:], event) {
+	// The reader may have read ahead, and so beyond the limit.
+	if len(event) > maxEarlyEvent || !bytes.HasPrefix(s.received.Bytes()[s.passed:], event) {
 		return nil
 	}
 	s.passed += len(event)

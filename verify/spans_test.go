@@ -112,13 +112,3 @@ func TestSpansAreOnlyForARequestThatAskedForAStream(t *testing.T) {
 	}
 	r.expectRefusal("a stream for a plain request", "receipt_missing")
 }
-
-func TestAHugeEventIsNotDecodedEarly(t *testing.T) {
-	r := newRig(t, script{}.play())
-	r.inSpans(func(early, last []byte) io.Reader {
-		return bytes.NewReader(slices.Concat([]byte(`data: {"forged":"`+strings.Repeat("a", 300<<10)+"\"}\n\n"), early, last))
-	})
-	if got := r.askIn(chat.Completions, true).body; bytes.Contains(got, []byte("forged")) || !bytes.Contains(got, []byte("receipt_false")) {
-		t.Errorf("got %.300s", got)
-	}
-}

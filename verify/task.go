@@ -34,7 +34,7 @@ func (r *Recent) CheckTaskRecords(ctx context.Context, task *entry.TaskFile) ([]
 	}
 	for _, result := range results {
 		id := result.Record.Instance
-		if err := r.checkEnrolment(id, proofs.instances[id].enrolment.Index); err != nil {
+		if err := r.enrolments.check(id, proofs.instances[id].enrolment.Index); err != nil {
 			return nil, err
 		}
 		result.RulingsThrough = r.Time()

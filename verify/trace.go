@@ -21,6 +21,7 @@ import (
 type Tracer struct {
 	policy    *policy.Policy
 	service   string
+	checker   *Checker
 	recent    *Recent // nil unless the policy has rulers
 	instances *lru.Cache[entry.Hash, *tracedInstance]
 }
@@ -50,8 +51,7 @@ type tracedInstance struct {
 
 // NewTracer accepts only the guards of the named service.
 func NewTracer(p *policy.Policy, service string) *Tracer {
-	instances, _ := lru.New[entry.Hash, *tracedInstance](cachedInstances) // It fails only for a size below 1.
-	t := &Tracer{policy: p, service: service, instances: instances}
+	t := &Tracer{policy: p, service: service, checker: NewChecker(p), instances: newInstanceCache[*tracedInstance]()}
 	if len(p.Rulers) > 0 {
 		t.recent = newRecent(p)
 	}
@@ -188,10 +188,10 @@ func (t *Tracer) assess(s *searcher, entries *entry.Proof) error {
 		return err
 	}
 	guard, err := found.assess(t.policy)
-	if err == nil && guard.service.Name != t.service {
-		return failed(Unapproved, "the guard is one of the service %q, not %q", guard.service.Name, t.service)
+	if err != nil {
+		return err
 	}
-	return err
+	return guard.of(t.service)
 }
 
 // prove leaves approvals out of the proof, since the log's own rulings judge it.
@@ -207,7 +207,7 @@ func (t *Tracer) prove(ctx context.Context, s *searcher, guard *tracedInstance, 
 	if t.recent != nil {
 		trace.Result, err = t.recent.Check(ctx, trace.Proof, Bodies{})
 	} else {
-		trace.Result, err = Check(t.policy, trace.Proof, Bodies{})
+		trace.Result, err = t.checker.Check(trace.Proof, Bodies{})
 	}
 	return err
 }

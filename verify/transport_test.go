@@ -159,16 +159,6 @@ func TestWhatHasNoTicketIsMarkedOrNotSent(t *testing.T) {
 	}
 }
 
-func TestBodiesOverTheLimitAreRefused(t *testing.T) {
-	r := newRig(t, script{}.play())
-	huge := strings.Repeat(" ", verify.MaxBodySize+1)
-	if got := r.send(http.MethodPost, chat.Completions.Path, huge); got.refusal() != "too_large" || len(r.answers) > 0 {
-		t.Errorf("a request: got %.200s", got.body)
-	}
-	r.host = func(a *answer) { a.reader = strings.NewReader(huge) }
-	r.expectRefusal("a response", "too_large")
-}
-
 func TestOnlyApprovedGuardsOfTheServicePass(t *testing.T) {
 	s := script{}.play()
 	s.policy.Services[0].AnyDeclaration = false

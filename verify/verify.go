@@ -10,7 +10,6 @@ import (
 	"fmt"
 
 	"github.com/rollcall-log/rollcall/entry"
-	"github.com/rollcall-log/rollcall/internal/approval"
 	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -80,99 +79,7 @@ func failed(subject Subject, format string, args ...any) error {
 //
 // A response that a safeguard blocked verifies too: look at [Record.Outcome].
 func Check(p *policy.Policy, proof *entry.Proof, bodies Bodies) (*Result, error) {
-	result, _, err := check(p, proof, bodies, approval.Rulings{})
-	return result, err
-}
-
-// check adds the proof's rulings to those given, and also returns the proof's checkpoint once that is authentic.
-func check(p *policy.Policy, proof *entry.Proof, bodies Bodies, rulings approval.Rulings) (*Result, *policy.Checkpoint, error) {
-	if proof.Standalone != nil {
-		c, err := openCheckpoint(p, proof.Standalone.Checkpoint)
-		if err != nil {
-			return nil, nil, err
-		}
-		result, err := checkStandalone(p, c, proof.Standalone, bodies, rulings)
-		return result, c, err
-	}
-	c, err := checkChain(p, proof)
-	if err != nil {
-		return nil, nil, err
-	}
-	result, err := c.judge(p, rulings)
-	if err == nil {
-		err = result.open(proof, c.enrolment.Signers[0], bodies)
-	}
-	if err != nil {
-		return nil, c.checkpoint, err
-	}
-	return result, c.checkpoint, nil
-}
-
-// An assessed instance has passed every check that no later entry can change.
-type assessed struct {
-	*instance
-	service *policy.Service
-	judged  approval.Result
-}
-
-func (c *instance) assess(p *policy.Policy) (*assessed, error) {
-	service, err := approval.Service(p, c.declaration.Body.(*entry.Declaration).Service, c.declaration)
-	if err != nil {
-		return nil, &Error{Unapproved, err}
-	}
-	judged, err := approval.Enrolment(p, c.declaration, c.enrolment, c.blobs)
-	if err != nil {
-		return nil, &Error{Unapproved, err}
-	}
-	if judged.Checkpoint.Covers(c.enrolment.Index) {
-		return nil, splitView(judged.Checkpoint.Head)
-	}
-	return &assessed{c, service, judged}, nil
-}
-
-// judge holds the chain's instance against the policy and the rulings.
-func (c *chain) judge(p *policy.Policy, rulings approval.Rulings) (*Result, error) {
-	a, err := c.assess(p)
-	if err != nil {
-		return nil, err
-	}
-	c.addRulings(p, rulings)
-	return c.approve(p, a, rulings)
-}
-
-func (c *instance) addRulings(p *policy.Policy, rulings approval.Rulings) {
-	for _, e := range c.rulings {
-		if approval.Counts(p, e) {
-			rulings.Add(e)
-		}
-	}
-}
-
-func (c *chain) approve(p *policy.Policy, a *assessed, rulings approval.Rulings) (*Result, error) {
-	declared, judged := c.declaration.Body.(*entry.Declaration), a.judged
-	approved, err := rulings.Approve(a.service, &judged.Instance)
-	if err != nil && len(p.Rulers) > 0 {
-		return nil, failed(Unapproved, "%w, nor does a ruling at hand; if one was made since the proof, fetch the proof again", err)
-	} else if err != nil {
-		return nil, &Error{Unapproved, err}
-	}
-	if r := rulings.Revocation(&judged.Instance); r != nil && r.From <= c.batch.Index {
-		return nil, failed(Revoked, "%s, and the record is at entry %d", r.Describe(), c.batch.Index)
-	}
-	r := &Result{
-		Service: declared.Service, Simulated: judged.Simulated, Platform: judged.Platform, Release: approved.Release,
-		Chip: judged.Chip, GPUs: judged.GPUs, Index: c.batch.Index, Witnessed: c.checkpoint.Time, EvidenceTime: judged.Claims.Time,
-		Record: &Record{Instance: c.enrolment.ID, Declaration: c.declaration.ID, Reviewed: approved.Reviewed,
-			Models: declared.Models, Safeguards: declared.Safeguards, UncheckedKinds: declared.Unchecked,
-			Evaluations: evaluationsOf(p, c.declaration), Agents: declared.Agents},
-	}
-	if r.EvidenceTime.IsZero() {
-		r.EvidenceTime = judged.Checkpoint.Time
-	}
-	for _, ruling := range approved.Rulings {
-		r.Record.Approvals = append(r.Record.Approvals, Approval{ruling.Subject.Kind.String(), ruling.Verifier, ruling.Index})
-	}
-	return r, nil
+	return NewChecker(p).Check(proof, bodies)
 }
 
 // open adds what the receipt and the bodies show.

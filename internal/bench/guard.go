@@ -147,17 +147,23 @@ func (r *run) proofs(parent context.Context, f *front) error {
 		return err
 	}
 	r.note("proof_requests_per_second", float64(total)/slices.MaxFunc(answered, time.Time.Compare).Sub(start).Seconds())
-	var waits, checks []float64
+	var waits, firsts, checks []float64
 	for _, p := range followed {
-		took, err := f.check(p)
-		if err != nil {
-			return err
+		// The first check judges the enrolment, and the second finds that done.
+		checker := verify.NewChecker(f.Policy)
+		for _, times := range []*[]float64{&firsts, &checks} {
+			took, err := p.check(checker)
+			if err != nil {
+				return err
+			}
+			*times = append(*times, milliseconds(took))
 		}
-		waits, checks = append(waits, milliseconds(p.wait)), append(checks, milliseconds(took))
+		waits = append(waits, milliseconds(p.wait))
 	}
 	slices.Sort(waits)
 	r.note("proof_median_ms", median(waits))
 	r.note("proof_p99_ms", waits[len(waits)*99/100])
+	r.note("verify_with_enrolment_ms", median(firsts))
 	r.note("verify_ms", median(checks))
 	return nil
 }
@@ -177,8 +183,8 @@ func (f *front) awaitProof(ctx context.Context, header string) (*entry.Proof, er
 	return nil, ctx.Err()
 }
 
-// check times all that "rollcall verify" does with a proof's file and both bodies.
-func (f *front) check(p proved) (time.Duration, error) {
+// check times parsing a proof's file, and checking it with both bodies.
+func (p proved) check(checker *verify.Checker) (time.Duration, error) {
 	file, err := p.proof.Marshal()
 	if err != nil {
 		return 0, err
@@ -186,7 +192,7 @@ func (f *front) check(p proved) (time.Duration, error) {
 	start := time.Now()
 	proof, err := entry.ParseProof(file)
 	if err == nil {
-		_, err = verify.Check(f.Policy, proof, verify.Bodies{Request: request, Response: p.response})
+		_, err = checker.Check(proof, verify.Bodies{Request: request, Response: p.response})
 	}
 	return time.Since(start), err
 }
