@@ -53,7 +53,7 @@ func (f *rulingFlags) draftDeclaration(p *policy.Policy, l *review.Log) (*propos
 	if last.Entry != nil {
 		d.show("Changes since the last approved one, %s (serial %d):", last.ID.Short(), last.Body.(*entry.Declaration).Serial)
 	} else {
-		d.show("None was approved before it, so this is all of it:")
+		d.show("No other is approved, so this is all of it:")
 	}
 	d.showChanges(review.EntryChanges(last.Entry, e.Entry))
 	if declared.ConfigHidden {
@@ -92,7 +92,7 @@ func (f *rulingFlags) draftRelease(p *policy.Policy, l *review.Log) (*proposal, 
 		if since != "" {
 			d.show("Changes since the last approved release there, %q:", since)
 		} else {
-			d.show("None was approved there before it, so this is all of it:")
+			d.show("No other is approved on that platform, so this is all of it:")
 		}
 		d.showChanges(changes)
 		if err := d.approve(l, &entry.Ruling{Service: service.Name, From: uint64(f.from), Subject: approval.Measurement(m.Platform, m.Registers), Release: m.Release}); err != nil {
