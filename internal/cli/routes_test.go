@@ -58,19 +58,19 @@ func routes(t *testing.T) (lines []string) {
 	servers, values := startServers(t)
 	for line := range strings.SplitSeq(promisedRoutes, "\n") {
 		words := strings.SplitN(line+" ", " ", 4)
-		resp, body := ask(t, words[1], servers[words[0]]+os.Expand(words[2], func(name string) string { return values[name] }), strings.TrimSpace(words[3]))
-		mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+		status, header, body := ask(t, words[1], servers[words[0]]+os.Expand(words[2], func(name string) string { return values[name] }), strings.TrimSpace(words[3]))
+		mediaType, _, _ := strings.Cut(header.Get("Content-Type"), ";")
 		route := strings.Join(words[:3], " ")
-		lines = append(lines, fmt.Sprintf("%s answers %d %s", route, resp.StatusCode, mediaType))
-		for name := range resp.Header {
+		lines = append(lines, fmt.Sprintf("%s answers %d %s", route, status, mediaType))
+		for name := range header {
 			if strings.HasPrefix(name, "Rollcall-") {
 				lines = append(lines, route+" has the header "+name)
 			}
 		}
 		switch words[2] {
 		case "/v1/chat/completions":
-			values["ID"] = resp.Header.Get("Rollcall-Id")
-			values["INSTANCE"] = testkit.Must(verify.ReadReceipt([]byte(resp.Header.Get(verify.ReceiptHeader)))).Instance.String()
+			values["ID"] = header.Get("Rollcall-Id")
+			values["INSTANCE"] = testkit.Must(verify.ReadReceipt([]byte(header.Get(verify.ReceiptHeader)))).Instance.String()
 		case "/rollcall/tasks":
 			var task map[string]any
 			_ = json.Unmarshal(body, &task) // Without an id, the task's routes fail.
@@ -83,7 +83,7 @@ func routes(t *testing.T) (lines []string) {
 }
 
 // ask tries again while a server says that it is not ready.
-func ask(t *testing.T, method, url, body string) (*http.Response, []byte) {
+func ask(t *testing.T, method, url, body string) (int, http.Header, []byte) {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		req := testkit.Must(http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body)))
 		req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
@@ -91,7 +91,7 @@ func ask(t *testing.T, method, url, body string) (*http.Response, []byte) {
 		answer := testkit.Must(io.ReadAll(resp.Body))
 		resp.Body.Close()
 		if (resp.StatusCode != http.StatusServiceUnavailable && resp.StatusCode != http.StatusAccepted) || time.Now().After(deadline) {
-			return resp, answer
+			return resp.StatusCode, resp.Header, answer
 		}
 	}
 }
