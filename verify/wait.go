@@ -4,21 +4,13 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/rollcall-log/rollcall/internal/sleep"
 )
 
 func every(ctx context.Context, interval time.Duration, step func()) {
-	for step(); pause(ctx, interval); {
+	for step(); sleep.For(ctx, interval); {
 		step()
-	}
-}
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -31,7 +23,7 @@ func persist(ctx context.Context, try func() (again bool, err error)) error {
 		if err != nil && ctx.Err() != nil {
 			return cmp.Or(last, err)
 		}
-		if last = err; !again || !pause(ctx, wait) {
+		if last = err; !again || !sleep.For(ctx, wait) {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -34,7 +35,7 @@ func (r *Recorder) Run(ctx context.Context, every time.Duration, progress Progre
 		if ctx.Err() == nil && err != nil {
 			return err
 		}
-		if !wait(ctx, every) {
+		if !sleep.For(ctx, every) {
 			return nil
 		}
 	}
@@ -53,7 +54,7 @@ func (r *Recorder) persist(ctx context.Context, longest time.Duration, passing f
 			return err
 		}
 		cause = err
-		if progress.Failed(err); !wait(ctx, pause) {
+		if progress.Failed(err); !sleep.For(ctx, pause) {
 			return cause
 		}
 	}
@@ -71,12 +72,4 @@ func isRefused(err error) bool {
 
 func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
-}
-
-func wait(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/policy"
@@ -87,20 +88,11 @@ func awaitCleanUp(ctx context.Context, bundles string) error {
 		} else if partial != last {
 			last, since = partial, time.Now()
 		}
-		if err := pause(ctx, 200*time.Millisecond); err != nil {
-			return err
+		if !sleep.For(ctx, 200*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // diskUsed counts whole blocks, and no file as less than its size, in case the file system compresses.

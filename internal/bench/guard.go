@@ -19,6 +19,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/local"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
@@ -175,7 +176,7 @@ func (f *front) awaitProof(ctx context.Context, header string) (*entry.Proof, er
 	if err != nil {
 		return nil, err
 	}
-	for pause(ctx, proofPoll) == nil {
+	for sleep.For(ctx, proofPoll) {
 		if proof, err := verify.Fetch(ctx, f.Policy, f.LogURL, receipt); !errors.Is(err, verify.ErrPending) {
 			return proof, err
 		}

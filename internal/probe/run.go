@@ -7,6 +7,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/rollcall-log/rollcall/internal/sleep"
 )
 
 const (
@@ -96,7 +98,7 @@ func (p *Prober) Watch(ctx context.Context, gap time.Duration, looked func() err
 		defer cancel()
 		sent <- p.sendAll(ctx, math.MaxUint64, gap)
 	}()
-	for again := true; again; again = err == nil && pause(ctx, p.lookInterval()) {
+	for again := true; again; again = err == nil && sleep.For(ctx, p.lookInterval()) {
 		err = errors.Join(p.Look(ctx), looked())
 	}
 	cancel()
@@ -110,7 +112,7 @@ func (p *Prober) sendAll(ctx context.Context, n uint64, gap time.Duration) (firs
 	var wg sync.WaitGroup
 	var mu sync.Mutex
 	slots := make(chan struct{}, maxInFlight)
-	for ; n > 0 && pause(scheduling, p.customer.gap(gap)); n-- {
+	for ; n > 0 && sleep.For(scheduling, p.customer.gap(gap)); n-- {
 		slots <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-slots }()
@@ -124,13 +126,4 @@ func (p *Prober) sendAll(ctx context.Context, n uint64, gap time.Duration) (firs
 	}
 	wg.Wait()
 	return first
-}
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

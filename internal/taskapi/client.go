@@ -16,6 +16,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/rollcall-log/rollcall/internal/sleep"
 )
 
 // maxReplyBytes is above the largest task file that a guard makes.
@@ -91,7 +93,7 @@ func (t *Task) Connect(ctx context.Context) (*mcp.ClientSession, error) {
 func (t *Task) End(ctx context.Context) ([]byte, error) {
 	for {
 		file, err := t.ask(ctx, http.MethodPost, EndSuffix, nil)
-		if refused, ok := errors.AsType[*Refusal](err); !ok || refused.Status != http.StatusServiceUnavailable || !pause(ctx) {
+		if refused, ok := errors.AsType[*Refusal](err); !ok || refused.Status != http.StatusServiceUnavailable || !sleep.For(ctx, time.Second) {
 			return file, err
 		}
 	}
@@ -99,7 +101,7 @@ func (t *Task) End(ctx context.Context) ([]byte, error) {
 
 // AwaitStop returns once the task takes no more steps, or ctx ends. Its questions take no tickets.
 func (t *Task) AwaitStop(ctx context.Context) {
-	for pause(ctx) {
+	for sleep.For(ctx, time.Second) {
 		session, err := t.Connect(ctx)
 		if err == nil {
 			_, err = session.ListTools(ctx, nil)
@@ -108,16 +110,6 @@ func (t *Task) AwaitStop(ctx context.Context) {
 		if refused, ok := errors.AsType[*jsonrpc.Error](err); ok && refused.Code == CodeNoTask {
 			return
 		}
-	}
-}
-
-// pause waits a second, and reports whether ctx outlasted it.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(time.Second):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

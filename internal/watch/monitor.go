@@ -25,6 +25,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 )
 
 // A Monitor watches one or more logs. It is safe for concurrent use.
@@ -127,13 +128,8 @@ func (m *Monitor) Close() error {
 func repeat(ctx context.Context, step func() (pause time.Duration, err error)) error {
 	for {
 		pause, err := step()
-		if err != nil {
+		if err != nil || !sleep.For(ctx, pause) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
 		}
 	}
 }
