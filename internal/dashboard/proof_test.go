@@ -132,6 +132,17 @@ func TestBadUploadsAreExplained(t *testing.T) {
 	}
 }
 
+func TestAFormThatIsCutAnywhereIsRefused(t *testing.T) {
+	whole := int(form("proof", "a", "response", "b").ContentLength) - len("\r\n")
+	for n := range whole + 1 {
+		r := form("proof", "a", "response", "b")
+		r.Body = io.NopCloser(io.LimitReader(r.Body, int64(n)))
+		if uploads, err := readUploads(r); (err == nil) != (n == whole) {
+			t.Errorf("%d of %d bytes gave %q, %v", n, whole, uploads, err)
+		}
+	}
+}
+
 func TestUploadLimit(t *testing.T) {
 	w := newWorld(t, 0, "chat.example")
 	_, file := w.attest()

@@ -1,9 +1,11 @@
 package dashboard
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"mime/multipart"
 	"net/http"
 	"slices"
@@ -23,15 +25,11 @@ var (
 
 // readUploads holds the files in memory alone. [http.Request.ParseMultipartForm] could spill them to disk.
 func readUploads(r *http.Request) (map[string][]byte, error) {
-	if r.ContentLength > maxUpload+formOverhead {
-		return nil, errTooLarge
-	}
-	r.Body = http.MaxBytesReader(nil, r.Body, maxUpload+formOverhead)
-	form, err := r.MultipartReader()
+	form, err := wholeForm(r)
 	uploads, size := map[string][]byte{}, 0
 	for parts := 0; err == nil; parts++ {
 		var part *multipart.Part
-		// A form that is cut short wraps io.EOF, and a whole one ends with it bare.
+		// A malformed form wraps io.EOF, and a sound one ends with it bare.
 		if part, err = form.NextPart(); err == io.EOF { //nolint:errorlint // See above.
 			return uploads, nil
 		} else if err != nil {
@@ -48,8 +46,31 @@ func readUploads(r *http.Request) (map[string][]byte, error) {
 			}
 		}
 	}
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, errTooLarge
+	if errors.Is(err, errTooLarge) {
+		return nil, err
 	}
 	return nil, badRequest("The files did not arrive whole (%v). Send them again.", err)
+}
+
+// wholeForm looks for the last boundary itself. A [multipart.Reader] takes a cut in a part's header for the form's
+// end, and the proof would then pass without the user's own copy.
+func wholeForm(r *http.Request) (*multipart.Reader, error) {
+	if r.ContentLength > maxUpload+formOverhead {
+		return nil, errTooLarge
+	}
+	kind, parameters, err := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if err != nil || kind != "multipart/form-data" {
+		return nil, http.ErrNotMultipart
+	}
+	boundary := parameters["boundary"]
+	switch body, err := io.ReadAll(io.LimitReader(r.Body, maxUpload+formOverhead+1)); {
+	case err != nil:
+		return nil, err
+	case len(body) > maxUpload+formOverhead:
+		return nil, errTooLarge
+	case !bytes.HasSuffix(bytes.TrimSpace(body), []byte("\n--"+boundary+"--")):
+		return nil, io.ErrUnexpectedEOF
+	default:
+		return multipart.NewReader(bytes.NewReader(body), boundary), nil
+	}
 }
