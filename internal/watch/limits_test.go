@@ -94,11 +94,15 @@ func TestKeptForksLimit(t *testing.T) {
 	}
 }
 
-func TestNameLimit(t *testing.T) {
+func TestSettingLimits(t *testing.T) {
 	write := desk(t)
-	for n, ok := range map[int]bool{100: true, 101: false} {
-		if _, err := LoadConfig(write("monitor.yaml", "version: 1\ndir: state\nlogs: [{policy: a.yaml, name: "+strings.Repeat("a", n)+"}]")); (err == nil) != ok {
-			t.Errorf("%d letters gave %v", n, err)
+	write("prompts.txt", "Hello\n")
+	const probes = "probes: {url: 'https://api.example', prompts: prompts.txt, max_tokens: "
+	for setting, ok := range map[string]bool{
+		"name: " + strings.Repeat("a", 100): true, "name: " + strings.Repeat("a", 101): false, probes + "32768}": true, probes + "32769}": false,
+	} {
+		if _, err := LoadConfig(write("monitor.yaml", "version: 1\ndir: state\nlogs: [{policy: a.yaml, "+setting+"}]")); (err == nil) != ok {
+			t.Errorf("%s gave %v", setting, err)
 		}
 	}
 }
