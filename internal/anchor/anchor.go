@@ -27,8 +27,6 @@ const (
 	maxRekorCheckpoint = 16 << 10
 	// maxInteger is the largest that Rekor's canonical JSON keeps apart from its neighbours.
 	maxInteger = 1<<53 - 1
-	// lastTime ends the year 9999.
-	lastTime = 253402300799
 )
 
 // An Anchor is a checkpoint with Rekor's record of it. Nothing in it is trusted before [Anchor.Verify].
@@ -122,7 +120,7 @@ func (a *Anchor) check() error {
 		return fmt.Errorf(`the anchor's "checkpoint" of Rekor is over the limit of %d bytes`, maxRekorCheckpoint)
 	case r.TreeIndex < 0 || r.TreeIndex > r.Index || r.Index > maxInteger:
 		return fmt.Errorf(`the anchor's "tree_index" must be from 0 to its "index", and that at most %d`, int64(maxInteger))
-	case r.Time <= 0 || r.Time > lastTime:
+	case r.Time <= 0 || r.Time > entry.MaxUnixTime:
 		return errors.New(`the anchor's "time" must be Unix seconds, from 1970 to 9999`)
 	}
 	return nil
