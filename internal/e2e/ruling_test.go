@@ -141,6 +141,8 @@ func TestRevokeEachKindOfSubject(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			s, digest := startSite(t), entry.Hash{7}
+			// A revoked guard that answers a roll call is lost once that falls due, which would race with the first count.
+			s.local.StopNonces()
 			bystander := s.serve(t, s.startGuard(t, s.declare(t, unchanged), local.Host{Chip: [8]byte{1}}))
 			declared, release := s.declare(t, func(d *local.Deployment) { d.Window++ }), releaseFile(t, "v2", digest)
 			s.rule(t, "approve", "--measurement", release, "--yes").exits(0)
