@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/log"
+	"github.com/rollcall-log/rollcall/policy"
 )
 
 // NewStillTransport returns a transport on the test's clock that does nothing in the background.
@@ -23,6 +25,15 @@ func (t *Transport) AddPending(n int) {
 	for i := range n {
 		t.keeper.unconfirmed[strconv.Itoa(i)] = &keptReceipt{}
 	}
+}
+
+// SearchIn builds a proof from the tiles of a source.
+func SearchIn(ctx context.Context, p *policy.Policy, source log.Source, r *entry.Receipt) (*entry.Proof, error) {
+	s, err := newSearcher(ctx, p, source)
+	if err != nil {
+		return nil, err
+	}
+	return s.fetch(ctx, p, r)
 }
 
 func otherInstance(i int) (id entry.Hash) {

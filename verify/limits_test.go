@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/chat"
+	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
@@ -84,6 +85,20 @@ func TestRememberedInstancesAtTheirLimit(t *testing.T) {
 			t.Errorf("a checker, after %d others: got %v", others, err)
 		}
 	}
+}
+
+func TestAProofKeepsNoBundle(t *testing.T) {
+	s := ruledStory(script{})
+	s.approve()
+	files := s.log.Files()
+	s.proof = testkit.Must(verify.SearchIn(t.Context(), s.policy, files, s.receipt))
+	// An entry that points into its bundle is wiped with it.
+	for _, data := range files {
+		if !bytes.Equal(data, s.proof.Batch.Checkpoint) {
+			clear(data)
+		}
+	}
+	s.expect(t, "after the bundles were wiped", passes)
 }
 
 func TestTurnsAtTheirLimit(t *testing.T) {

@@ -19,6 +19,19 @@ func TestDevOverwritesNobodysFiles(t *testing.T) {
 	}
 }
 
+func TestDevTakesNobodysProbesOrProofs(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"probes", "proofs"} {
+		dir := t.TempDir()
+		check(t, os.Mkdir(filepath.Join(dir, name), 0o700))
+		rollcall(t, "demo", "--scenario", "honest", "--dir", dir).exits(2).complains(name + " is there already")
+		rollcall(t, "dev", "--dir", dir).exits(2).complains(name + " is there already")
+		if files, _ := os.ReadDir(dir); len(files) != 1 {
+			t.Errorf("the folder now holds %v", files)
+		}
+	}
+}
+
 func TestResultsReplaceNoOtherFile(t *testing.T) {
 	t.Parallel()
 	s := startDev(t, filepath.Dir(save(t, "notes.txt", "unrelated")))

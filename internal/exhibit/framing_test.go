@@ -3,7 +3,9 @@ package exhibit_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -258,6 +260,22 @@ func TestParse(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), says) || errors.Is(err, entry.ErrUnsupported) != (says == "newer release") {
 			t.Errorf("got %v, want %q", err, says)
 		}
+	}
+}
+
+func TestAFileOfNamesTakesLittleMemory(t *testing.T) {
+	var names strings.Builder
+	for i := range 200_000 {
+		fmt.Fprintf(&names, `"%x":0,`, i)
+	}
+	data := []byte("{" + names.String() + `"format":"rollcall-exhibit/1"}`)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := exhibit.Parse(data)
+	runtime.ReadMemStats(&after)
+	// Reading it as text makes two copies.
+	if took := after.TotalAlloc - before.TotalAlloc; err == nil || took > 3*uint64(len(data)) {
+		t.Errorf("%d bytes took %d, and gave %v", len(data), took, err)
 	}
 }
 

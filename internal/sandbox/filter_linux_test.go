@@ -36,7 +36,14 @@ func TestTheFilterMeansItsPolicy(t *testing.T) {
 		t.Skip(err)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, names := range [][]string{nil, {"@write"}, {"@spawn"}, {"@network"}, {"@write", "@spawn", "@network"}} {
+	sets := []string{"@write", "@spawn", "@network"}
+	grants := [][]string{nil, {"@write"}, {"@spawn"}, {"@network"}, sets}
+	// Scattered calls make the longest filters, and the library misplaces a jump over more than 255 instructions.
+	for range 8 {
+		all, _ := expandSyscalls(sets)
+		grants = append(grants, slices.DeleteFunc(all, func(name string) bool { return name != "socket" && random.IntN(2) == 0 }))
+	}
+	for _, names := range grants {
 		granted, _ := expandSyscalls(names)
 		policy := policyFor(granted)
 		program, err := assemble(policy)
