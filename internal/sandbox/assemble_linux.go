@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"slices"
 
 	seccomp "github.com/elastic/go-seccomp-bpf"
@@ -29,16 +30,29 @@ func assemble(policy map[string][]clause) ([]bpf.Instruction, error) {
 	p := seccomp.NewProgram()
 	spans, blocks := divide(&p, native, policy)
 	search(&p, spans)
+	verdicts := 0
 	for _, b := range blocks {
 		p.SetLabel(b.label)
+		verdicts += len(b.clauses)
 		for _, c := range b.clauses {
 			c.assemble(&p)
 		}
 		if len(b.clauses) == 0 || len(b.clauses[len(b.clauses)-1].conditions) > 0 {
 			p.Ret(forbid)
+			verdicts++
 		}
 	}
 	body, err := p.Assemble()
+	// The library bridges a jump over more than 255 instructions by inserting one of these, and then miscounts.
+	for _, instruction := range body {
+		switch instruction.(type) {
+		case bpf.Jump, bpf.RetConstant:
+			verdicts--
+		}
+	}
+	if verdicts < 0 {
+		return nil, errors.New("the tool's system calls make too long a filter; grant fewer single calls, or whole sets")
+	}
 	const numberOffset, archOffset = 0, 4
 	return append([]bpf.Instruction{
 		bpf.LoadAbsolute{Off: archOffset, Size: 4},

@@ -90,6 +90,23 @@ func TestTheFilterMeansItsPolicy(t *testing.T) {
 	}
 }
 
+func TestAFilterWithALongJumpIsRefused(t *testing.T) {
+	native, err := arch.GetInfo("")
+	if err != nil {
+		t.Skip(err)
+	}
+	// Neighbours with different verdicts take a jump each.
+	for calls, fits := range map[int]bool{200: true, 460: false} {
+		policy := map[string][]clause{}
+		for number := range calls {
+			policy[native.SyscallNumbers[number]] = []clause{{action: seccomp.ActionErrno | seccomp.Action(number%2)}}
+		}
+		if _, err := assemble(policy); (err == nil) != fits {
+			t.Errorf("%d calls: %v", calls, err)
+		}
+	}
+}
+
 func TestEveryNameIsACallWithOneMeaning(t *testing.T) {
 	names := slices.Clone(basicSyscalls)
 	for _, set := range syscallSets {
