@@ -16,7 +16,7 @@ import (
 
 func TestConnectingToAServerTimesOut(t *testing.T) {
 	for name, dial := range map[string]func(context.Context, string) (net.Conn, error){
-		"dial":      func(ctx context.Context, _ string) (net.Conn, error) { <-ctx.Done(); return nil, ctx.Err() },
+		"dial":      neverConnect,
 		"handshake": func(ctx context.Context, _ string) (net.Conn, error) { return testkit.Stall{}.Dial(ctx, "", "") },
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -26,6 +26,11 @@ func TestConnectingToAServerTimesOut(t *testing.T) {
 			}
 		})
 	}
+}
+
+func neverConnect(ctx context.Context, _ string) (net.Conn, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
 }
 
 func get(ctx context.Context, dial func(context.Context, string) (net.Conn, error), url string) error {

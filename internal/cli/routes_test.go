@@ -87,7 +87,10 @@ func ask(t *testing.T, method, url, body string) (int, http.Header, []byte) {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		req := testkit.Must(http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body)))
 		req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
-		resp := testkit.Must(http.DefaultClient.Do(req))
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
 		answer := testkit.Must(io.ReadAll(resp.Body))
 		resp.Body.Close()
 		if (resp.StatusCode != http.StatusServiceUnavailable && resp.StatusCode != http.StatusAccepted) || time.Now().After(deadline) {

@@ -165,7 +165,7 @@ func TestAnImportedAttestationIsNotGreenInALogThatLies(t *testing.T) {
 	w.config.Policy.Services[0].StandaloneMeasurements = []policy.Ranged[policy.Measurement]{{
 		Value: policy.Measurement{Release: "real", Platform: c.Platform, Registers: c.Measurement}}}
 	index := w.log.Head().Size
-	w.log.Add(&entry.Standalone{Service: "chat.example", System: clawguard.System, Platform: c.Platform, Evidence: document}, w.Provider.Key)
+	w.log.Add(&entry.Standalone{Service: "chat.example", System: clawguard.System, Platform: c.Platform, Evidence: document}, w.Key)
 	file := string(testkit.Must((&entry.Proof{Standalone: w.log.Inclusion(index, index+1, w.log.Checkpoint())}).Marshal()))
 	w.settle()
 	w.send(form("proof", file)).hasTone(good).says("Enclave's words")

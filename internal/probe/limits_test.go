@@ -123,7 +123,7 @@ func TestListedModelsLimit(t *testing.T) {
 		prefix, listed = "new-", maxModels+1
 		time.Sleep(modelsLife - 1)
 		last("old-1000")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		last("new-1000")
 	})
 }

@@ -65,12 +65,11 @@ func Read(ctx context.Context, p *policy.Policy, source log.Source) (*Log, error
 				l.blobs[e.ID] = body
 			}
 		case *entry.Ruling:
-			if !approval.Counts(p, e) || e.Understood() != nil {
-				break
-			}
-			l.rulings.Add(e)
-			if body.Release != "" {
-				l.releases, seen[e.ID] = append(l.releases, body), true
+			if approval.Counts(p, e) && e.Understood() == nil {
+				l.rulings.Add(e)
+				if body.Release != "" {
+					l.releases, seen[e.ID] = append(l.releases, body), true
+				}
 			}
 		}
 		return nil

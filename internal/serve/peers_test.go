@@ -163,7 +163,10 @@ func TestHeadersOverHTTPAreLimited(t *testing.T) {
 		request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))
 		request.Header.Set("Padding", strings.Repeat("x", size))
 		request.Close = true
-		response := testkit.Must(server.Client().Do(request))
+		response, err := server.Client().Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if response.Body.Close(); response.StatusCode != want {
 			t.Errorf("%d bytes got status %d", size, response.StatusCode)
 		}
