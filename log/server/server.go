@@ -133,6 +133,7 @@ func open(ctx context.Context, cfg Config, openFolder func(context.Context, stri
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	l.queue.end = l.size.Load()
 	l.ctx, l.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	l.close = sync.OnceValue(l.shutDown)
 	go l.write()

@@ -19,7 +19,7 @@ const (
 	maxWritePause = 25 * time.Millisecond
 )
 
-// A batch is leaves that are written together and share an outcome.
+// A batch is leaves of one bundle that are written together and share an outcome.
 type batch struct {
 	leaves [][]byte
 	done   chan struct{}
@@ -29,11 +29,15 @@ type batch struct {
 type queue struct {
 	// slots has a token for each add in flight.
 	slots chan struct{}
-	// filled is signalled by a batch's first leaf, and full by a bundle's worth.
+	// filled is signalled by a batch's first leaf, and full by a bundle's last.
 	filled, full chan struct{}
 
-	mu      sync.Mutex
-	open    *batch
+	mu sync.Mutex
+	// whole are the batches that end a bundle, and open comes after them.
+	whole []*batch
+	open  *batch
+	// end is the size that the log will have with all of them, unless another front end writes too.
+	end     uint64
 	stopped error
 }
 
@@ -88,31 +92,39 @@ func (l *Log) enqueue(ctx context.Context, leaf []byte) (*batch, error) {
 		q.open = &batch{done: make(chan struct{})}
 		signal(q.filled)
 	}
-	q.open.leaves = append(q.open.leaves, leaf)
-	if len(q.open.leaves) == tile.Width {
+	b := q.open
+	b.leaves = append(b.leaves, leaf)
+	if q.end++; q.end%tile.Width == 0 {
+		q.whole, q.open = append(q.whole, b), nil
 		signal(q.full)
 	}
-	return q.open, nil
+	return b, nil
 }
 
-// take returns the open batch, if any. A reason to stop makes it the last.
-func (q *queue) take(stop error) *batch {
+// take returns what to write next. It stops at a bundle's end if it can, so that a busy log writes each leaf once.
+// With a reason to stop it returns everything, and nothing more is queued.
+func (q *queue) take(stop error) (batches []*batch) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	b := q.open
-	q.open, q.stopped = nil, cmp.Or(q.stopped, stop)
-	return b
+	batches, q.whole, q.stopped = q.whole, nil, cmp.Or(q.stopped, stop)
+	switch {
+	case q.open == nil:
+	case batches == nil || stop != nil:
+		batches, q.open = append(batches, q.open), nil
+	default:
+		signal(q.filled)
+	}
+	return batches
 }
 
-func (q *queue) finish(b *batch, err error) {
-	if b == nil {
-		return
+func (q *queue) finish(batches []*batch, err error) {
+	for _, b := range batches {
+		for range b.leaves {
+			<-q.slots
+		}
+		b.leaves, b.err = nil, err
+		close(b.done)
 	}
-	for range b.leaves {
-		<-q.slots
-	}
-	b.leaves, b.err = nil, err
-	close(b.done)
 }
 
 // write is the only goroutine that appends, so nothing is written after a write has failed.
@@ -145,15 +157,16 @@ func (l *Log) await(event <-chan struct{}, timer <-chan time.Time) bool {
 	return !isClosed(l.closing) && l.ctx.Err() == nil
 }
 
-func (l *Log) flush(b *batch) {
-	if b == nil {
-		return
+func (l *Log) flush(batches []*batch) {
+	var leaves [][]byte
+	for _, b := range batches {
+		leaves = append(leaves, b.leaves...)
 	}
 	err := context.Cause(l.ctx)
-	if err == nil {
-		err = l.append(b.leaves)
+	if err == nil && leaves != nil {
+		err = l.append(leaves)
 	}
-	l.queue.finish(b, err)
+	l.queue.finish(batches, err)
 }
 
 func (l *Log) append(leaves [][]byte) error {
