@@ -29,7 +29,7 @@ type Plan struct {
 var (
 	Full = Plan{Rounds: 7, FullBatches: 16384, SmallBatches: 50_000, Leaves: 50_000, AuditBatches: 25_000,
 		Guards: 64, SmallGuards: 1000, Traffic: 10 * time.Second, Rate: 1000, Requests: 2000}
-	Quick = Plan{Rounds: 3, FullBatches: 4096, SmallBatches: 10_000, Leaves: 10_000, AuditBatches: 4096,
+	Quick = Plan{Rounds: 3, FullBatches: 8192, SmallBatches: 10_000, Leaves: 10_000, AuditBatches: 8192,
 		Guards: 64, SmallGuards: 1000, Traffic: 2 * time.Second, Rate: 1000, Requests: 300}
 )
 
