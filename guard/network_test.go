@@ -15,10 +15,14 @@ import (
 )
 
 func TestConnectingToAServerTimesOut(t *testing.T) {
-	for name, dial := range map[string]func(context.Context, string) (net.Conn, error){
-		"dial":      neverConnect,
-		"handshake": func(ctx context.Context, _ string) (net.Conn, error) { return testkit.Stall{}.Dial(ctx, "", "") },
-	} {
+	for _, name := range []string{"dial", "handshake"} {
+		dial := func(ctx context.Context, _ string) (net.Conn, error) {
+			if name == "dial" {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return testkit.Stall{}.Dial(ctx, "", "")
+		}
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
 			if err := get(t.Context(), dial, "https://model.invalid"); err == nil || time.Since(start) != 15*time.Second {
@@ -26,11 +30,6 @@ func TestConnectingToAServerTimesOut(t *testing.T) {
 			}
 		})
 	}
-}
-
-func neverConnect(ctx context.Context, _ string) (net.Conn, error) {
-	<-ctx.Done()
-	return nil, ctx.Err()
 }
 
 func get(ctx context.Context, dial func(context.Context, string) (net.Conn, error), url string) error {

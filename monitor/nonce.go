@@ -15,7 +15,7 @@ import (
 )
 
 // ErrNotVerifier means that the policy would not count a nonce by this key.
-var ErrNotVerifier = errors.New(`the policy does not list this key under "verifiers", so its audits would ignore the nonce`)
+var ErrNotVerifier = errors.New(`the policy does not list this key under "verifiers", or not at this point of the log, so its audits would ignore the nonce`)
 
 // PublishNonce calls the roll once. It returns the nonce's log index, which names its epoch, and the time of the
 // checkpoint inside it, once it has verified that the nonce is in the log.

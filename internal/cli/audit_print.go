@@ -14,7 +14,7 @@ import (
 
 var verdictMeaning = map[audit.Verdict]string{
 	audit.Violated:    "Signed evidence shows that a rule was broken.",
-	audit.Incomplete:  "The audit could not be carried to its end, so nothing is established.",
+	audit.Incomplete:  "Nothing is established, for the reasons below.",
 	audit.Unaccounted: "Some requests may have no record. That blames nobody: a crash looks the same as concealment.",
 	audit.Complete:    "Nothing is missing, and nothing was found.",
 }
