@@ -61,3 +61,15 @@ func TestRelayLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestTheMostProbes(t *testing.T) {
+	o := newOffice(t)
+	for flags, says := range map[string]string{
+		"-n 100000 --max-tokens 32768 --rate " + fmt.Sprint(mostRate): "open absent",
+		"-n 100001":                            "-n must be",
+		"-n 1 --max-tokens 32769":              "--max-tokens must be",
+		fmt.Sprint("-n 1 --rate ", mostRate+1): "--rate must be",
+	} {
+		o.run("probe --policy absent --prompts absent --url http://127.0.0.1:1 "+flags, exitUsage, says)
+	}
+}
