@@ -40,7 +40,7 @@ test-services:
 	$(with_tools) sh tools/install-storage.sh "$(CURDIR)/.tools"
 	$(with_tools) sh tools/install-peers.sh "$(CURDIR)/.tools"
 	$(with_tools) sh tools/install-validators.sh "$(CURDIR)/.tools"
-	$(with_tools) go test -tags services -run '^TestService' -count 1 ./internal/testkit/services ./log/... ./internal/e2e ./guard/internal/modelserver ./internal/deploytest ./internal/soak
+	$(with_tools) go test -tags services -run '^TestService' -count 1 -timeout 20m ./internal/testkit/services ./log/... ./internal/e2e ./guard/internal/modelserver ./internal/deploytest ./internal/soak
 
 # Kills processes and fills their disks, for some minutes. A seed of 0 takes a new one.
 kills := 200
