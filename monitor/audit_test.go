@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,11 +23,14 @@ import (
 // files is a log as static files, with a note of which were read.
 type files struct {
 	content map[string][]byte
-	read    []string
 	down    string // a path that cannot be reached
+	mu      sync.Mutex
+	read    []string
 }
 
 func (f *files) ReadFile(_ context.Context, path string, _ int) ([]byte, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.read = append(f.read, path)
 	if path == f.down {
 		return nil, log.ErrUnreachable
