@@ -72,6 +72,14 @@ func FuzzCheck(f *testing.F) {
 	s.approve()
 	checker, honest := s.checkerThatPassed(f), testkit.Must(s.check()).Record
 	f.Add(testkit.Must(s.proof.Marshal()), s.bodies.Request, s.bodies.Response)
+	// The receipt's salts differ in each process of the fuzzer, and all are attested.
+	attested := func(stream []byte) string {
+		body, _, err := entry.SplitStream(stream)
+		if err != nil {
+			return string(stream)
+		}
+		return string(body)
+	}
 	f.Fuzz(func(t *testing.T, file, request, response []byte) {
 		proof, err := entry.ParseProof(file)
 		if err != nil {
@@ -83,7 +91,7 @@ func FuzzCheck(f *testing.F) {
 			t.Fatalf("got %v, and without a memory %v", err, afresh)
 		}
 		if err == nil && (got.Record.Ticket != honest.Ticket || got.Record.Outcome != honest.Outcome ||
-			string(request) != string(s.bodies.Request) || string(response) != string(s.bodies.Response)) {
+			string(request) != string(s.bodies.Request) || attested(response) != attested(s.bodies.Response)) {
 			t.Errorf("what no guard attested passes: %+v", got.Record)
 		}
 	})
