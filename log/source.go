@@ -19,6 +19,7 @@ import (
 	"github.com/transparency-dev/tessera/api/layout"
 
 	"github.com/rollcall-log/rollcall/internal/redact"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -65,12 +66,12 @@ func NewSource(location string) (Source, error) {
 }
 
 func newWebsite(location string) (website, error) {
-	prefix, err := url.Parse(location)
-	if err != nil {
+	if _, err := url.Parse(location); err != nil {
 		return website{}, fmt.Errorf("the log's URL is not valid: %w", errors.Unwrap(err))
 	}
-	if (prefix.Scheme != "http" && prefix.Scheme != "https") || prefix.Host == "" {
-		return website{}, fmt.Errorf("the log %q must be an http or https URL, or the path of a folder", redact.URL(location))
+	prefix, err := weburl.Parse(location)
+	if err != nil {
+		return website{}, fmt.Errorf("the log %q must be an http or https URL, or the path of a folder: %w", redact.URL(location), err)
 	}
 	return website{prefix}, nil
 }

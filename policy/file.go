@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"math"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/userfile"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
@@ -97,8 +97,8 @@ func location(v yamlfile.Value) string {
 	if !strings.Contains(v.Text(), "://") {
 		return v.Path()
 	}
-	if u, err := url.Parse(v.Text()); err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		v.Fail("must be an http or https URL, or a folder")
+	if _, err := weburl.Parse(v.Text()); err != nil {
+		v.Fail("must be an http or https URL, or a folder: %w", err)
 	}
 	return v.Text()
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/userfile"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -55,8 +56,8 @@ func Marshal(l *policy.Log, ingest string) []byte {
 func WithURLs(l *policy.Log, keep func(policy.Witness, *url.URL) bool) string {
 	text := "\n" + string(l.Marshal())
 	for _, w := range l.Witnesses() {
-		u, err := url.Parse(w.URL)
-		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		u, err := weburl.ParseBare(w.URL)
+		if err != nil {
 			continue
 		}
 		if line := fmt.Sprintf("\nwitness %s %s", w.Name, w.Key); keep(w, u) {

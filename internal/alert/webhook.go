@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/internal/durable"
 	"github.com/rollcall-log/rollcall/internal/userfile"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 )
 
 const (
@@ -37,18 +37,9 @@ type Webhook struct {
 	after  func(time.Duration) <-chan time.Time
 }
 
-// CheckURL accepts an http or https URL. Its error does not repeat it.
-func CheckURL(address string) error {
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		return errors.New("it must be a URL that starts with https:// or http://")
-	}
-	return nil
-}
-
 // NewWebhook returns the webhook at an address, with the secret that a file holds.
 func NewWebhook(address, secretFile string) (*Webhook, error) {
-	if err := CheckURL(address); err != nil {
+	if err := weburl.Check(address); err != nil {
 		return nil, fmt.Errorf("the webhook cannot be used: %w", err)
 	}
 	text, err := userfile.ReadText(secretFile, 1024)

@@ -23,6 +23,7 @@ import (
 	"github.com/sigstore/rekor/pkg/generated/models"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 )
 
 const (
@@ -43,9 +44,9 @@ type Rekor struct {
 
 // NewRekor returns a client that contacts the given URL and no other. The signer signs its entries.
 func NewRekor(address string, keys Keys, signer ed25519.PrivateKey) (*Rekor, error) {
-	u, err := url.Parse(address)
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-		return nil, errors.New("the URL of Rekor must be like https://rekor.example, with no password or query")
+	u, err := weburl.ParseBare(address)
+	if err != nil {
+		return nil, fmt.Errorf("the URL of Rekor must be like https://rekor.example: %w", err)
 	}
 	return &Rekor{entriesAt(u, &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}), keys, signer}, nil
 }

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +23,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/collateral/folder"
 	"github.com/rollcall-log/rollcall/internal/collateral/intel"
 	"github.com/rollcall-log/rollcall/internal/evidencefile"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -80,9 +80,8 @@ folder for the guard's "collateral". It warns when that has under a week left.`,
 
 // checkServiceURL keeps a mistyped address from passing for an outage, which --every would ride out for ever.
 func checkServiceURL(flag, address string) error {
-	u, err := url.Parse(address)
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || strings.ContainsAny(address, "?#") {
-		return fmt.Errorf("--%s must be an http or https URL, without user, query or fragment", flag)
+	if _, err := weburl.ParseBare(address); err != nil {
+		return fmt.Errorf("--%s must be an http or https URL: %w", flag, err)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/internal/socket"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
@@ -28,12 +29,11 @@ var errNoResponse = errors.New("it sent no whole HTTP response in time; the clie
 
 // ParseURL reads the provider's base URL. A final /v1, as OpenAI's SDKs want it, is dropped.
 func ParseURL(text string) (*url.URL, error) {
-	u, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
-		return nil, errors.New("it must start with http:// or https://, and name a host")
-	}
-	if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-		return nil, errors.New("it must have no password, query or fragment; give the API key to your SDK, as before")
+	u, err := weburl.ParseBare(strings.TrimSpace(text))
+	if errors.Is(err, weburl.ErrNotBare) {
+		return nil, fmt.Errorf("%w; give the API key to your SDK, as before", err)
+	} else if err != nil {
+		return nil, err
 	}
 	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/v1"), ""
 	return u, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/socket"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
@@ -96,14 +97,14 @@ var endsInV1 = regexp.MustCompile(`/v1/*$`)
 
 // LoadURL reads where a server is: a hook's whole URL, and otherwise a base URL.
 func LoadURL(v yamlfile.Value, isHook bool, viaKey string) *url.URL {
-	u, err := url.Parse(v.Text())
+	u, err := weburl.Parse(v.Text())
 	switch {
 	case socket.IsVsock(v.Text()):
 		v.Fail(`must be a URL, such as http://localhost; put the vsock address under %q`, viaKey)
-	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || u.Fragment != "":
+	case err != nil:
+		v.Fail("must be an http or https URL, such as http://127.0.0.1:8080: %w", err)
+	case u.User != nil || u.Fragment != "":
 		v.Fail("must be an http or https URL without credentials, such as http://127.0.0.1:8080")
-	case u.Hostname() == "" || (u.Port() != "" && socket.CheckDial("host:"+u.Port()) != nil):
-		v.Fail("must name a host, and any port must be at most 65535, as in http://127.0.0.1:8080")
 	case !isHook && u.RawQuery != "":
 		v.Fail("must be a base URL without a query, such as http://127.0.0.1:8080")
 	case !isHook && endsInV1.MatchString(u.Path):

@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/about"
 	"github.com/rollcall-log/rollcall/internal/secure"
 	"github.com/rollcall-log/rollcall/internal/userfile"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/log/storage"
 	"github.com/rollcall-log/rollcall/log/storage/mysqls3"
@@ -108,9 +109,12 @@ func loadBucket(v yamlfile.Value) mysqls3.Bucket {
 		b.Region = strings.ToLower(matching(v.Get("region"), plainName, "a name of up to 64 characters, such as eu-west-1"))
 	}
 	endpoint := v.Need("endpoint")
-	u, err := url.Parse(endpoint.Text())
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
-		endpoint.Fail("must be like https://s3.eu-west-1.amazonaws.com, without a user, a bucket or a query")
+	u, err := weburl.ParseBare(endpoint.Text())
+	if err == nil && strings.Trim(u.Path, "/") != "" {
+		err = errors.New("it must have no path")
+	}
+	if err != nil {
+		endpoint.Fail("must be like https://s3.eu-west-1.amazonaws.com, without a user, a bucket or a query: %w", err)
 		return b
 	}
 	b.Endpoint = (&url.URL{Scheme: u.Scheme, Host: u.Host}).String()

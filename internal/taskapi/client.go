@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/rollcall-log/rollcall/internal/sleep"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 )
 
 // maxReplyBytes is above the largest task file that a guard makes.
@@ -74,7 +74,7 @@ func Join(client *http.Client, mcpURL string) (*Task, error) {
 	mcpURL = strings.TrimSuffix(strings.TrimSpace(mcpURL), "/")
 	base, hasSuffix := strings.CutSuffix(mcpURL, MCPSuffix)
 	_, id, _ := strings.Cut(base, Path+"/")
-	if u, err := url.Parse(mcpURL); err != nil || (u.Scheme != "http" && u.Scheme != "https") || !hasSuffix || !idForm.MatchString(id) {
+	if weburl.Check(mcpURL) != nil || !hasSuffix || !idForm.MatchString(id) {
 		return nil, fmt.Errorf("it holds no task's mcp_url, which has the form https://HOST%s/ID%s", Path, MCPSuffix)
 	}
 	return &Task{Started: Started{ID: id, MCPURL: mcpURL}, client: client, url: base}, nil

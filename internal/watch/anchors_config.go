@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/anchor"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 )
 
@@ -47,7 +47,7 @@ func (c AnchorConfig) check() error {
 		if folder == "" {
 			return errors.New("a folder of anchors is empty text; give its URL or its path")
 		}
-		if err := alert.CheckURL(folder); isURL(folder) && err != nil {
+		if err := weburl.Check(folder); isURL(folder) && err != nil {
 			return fmt.Errorf("a folder of anchors: %w", err)
 		}
 		if isURL(folder) && strings.Contains(folder, ",") {

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
-	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/hostcheck"
 	"github.com/rollcall-log/rollcall/internal/keyfile"
 	"github.com/rollcall-log/rollcall/internal/secure"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/internal/yamlfile"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/policy"
@@ -88,7 +88,7 @@ func LoadConfig(path string) (*Config, error) {
 	if doc.Has("webhook") {
 		hook := doc.Need("webhook").Keys("url", "secret_file")
 		c.Webhook, c.SecretFile = hook.Need("url").Text(), hook.Get("secret_file").Path()
-		hook.Get("url").Check(alert.CheckURL(c.Webhook))
+		hook.Get("url").Check(weburl.Check(c.Webhook))
 	}
 	for _, item := range doc.Need("logs").List() {
 		l := loadLog(item)
@@ -106,7 +106,7 @@ func loadLog(v yamlfile.Value) (l LogConfig) {
 	duration := func(key string) time.Duration { return v.Get(key).Duration(0, Shortest, Longest) }
 	l = LogConfig{Name: v.Get("name").Text(), Every: duration("every"), Poll: duration("poll"), Hold: duration("hold"), MaxAge: duration("max_age")}
 	for _, peer := range v.Get("peers").List() {
-		peer.Check(alert.CheckURL(peer.Text()))
+		peer.Check(weburl.Check(peer.Text()))
 		l.Peers = append(l.Peers, peer.Text())
 	}
 	file := v.Need("policy")
@@ -147,7 +147,7 @@ func (l *LogConfig) complete(earlier []LogConfig) error {
 	lag := p.Grace + 5*l.Every + l.Poll
 	l.MaxAge = cmp.Or(l.MaxAge, lag+l.Hold)
 	for _, peer := range l.Peers {
-		if err := alert.CheckURL(peer); err != nil {
+		if err := weburl.Check(peer); err != nil {
 			return fmt.Errorf("a peer is another monitor's address: %w", err)
 		}
 	}

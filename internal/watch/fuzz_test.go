@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 )
 
 func FuzzConfig(f *testing.F) {
@@ -33,7 +33,7 @@ logs:
 		if err != nil {
 			return
 		}
-		if c.Dir == "" || len(c.Logs) == 0 || (c.Webhook != "" && alert.CheckURL(c.Webhook) != nil) {
+		if c.Dir == "" || len(c.Logs) == 0 || (c.Webhook != "" && weburl.Check(c.Webhook) != nil) {
 			t.Fatalf("got %+v", c)
 		}
 		for i, l := range c.Logs {

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rollcall-log/rollcall/internal/alert"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -62,7 +62,7 @@ func (l *Log) askOthers(ctx context.Context) {
 	l.setStatus(func(s *Snapshot) { all = s.others() })
 	var wg sync.WaitGroup
 	for _, o := range all {
-		if alert.CheckURL(o.url) != nil {
+		if weburl.Check(o.url) != nil {
 			continue
 		}
 		wg.Go(func() {

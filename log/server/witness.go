@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/rollcall-log/rollcall/internal/redact"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 	"github.com/rollcall-log/rollcall/policy"
 )
 
@@ -56,9 +56,9 @@ func newWitnesses(p *policy.Log) ([]*witnessClient, error) {
 			without = append(without, w.Name)
 			continue
 		}
-		prefix, err := url.Parse(w.URL)
-		if err != nil || (prefix.Scheme != "http" && prefix.Scheme != "https") || prefix.Host == "" {
-			return nil, fmt.Errorf("the URL of witness %q in the log policy must be like https://host/prefix", w.Name)
+		prefix, err := weburl.Parse(w.URL)
+		if err != nil {
+			return nil, fmt.Errorf("the URL of witness %q in the log policy must be like https://host/prefix: %w", w.Name, err)
 		}
 		with = append(with, w.Name)
 		clients = append(clients, &witnessClient{Witness: w, endpoint: prefix.JoinPath("add-checkpoint").String(), http: client})

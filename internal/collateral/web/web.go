@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
+	"github.com/rollcall-log/rollcall/internal/weburl"
 )
 
 const (
@@ -28,10 +28,9 @@ var ErrUnknown = errors.New("the service does not have it")
 
 // Base checks the address of a vendor's service, and returns it without a final slash. The example is for the error.
 func Base(address, vendor, example string) (string, error) {
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(address, "?#") {
-		// The address is not repeated, as it may hold a password.
-		return "", fmt.Errorf("the address of %s's service must be an http or https URL without user, query or fragment, such as %s", vendor, example)
+	u, err := weburl.ParseBare(address)
+	if err != nil {
+		return "", fmt.Errorf("the address of %s's service must be an http or https URL, such as %s: %w", vendor, example, err)
 	}
 	return strings.TrimRight(u.String(), "/"), nil
 }
