@@ -58,7 +58,7 @@ func (l *Log) fetchAnchors(ctx context.Context) {
 
 // readAnchors stops at a file that is no anchor, and does not pass it: it may have been damaged only on the way.
 func (l *Log) readAnchors(ctx context.Context, location string, batch *anchorBatch, room int) error {
-	folder, err := log.NewSource(location)
+	folder, err := l.reach(location)
 	if err != nil {
 		if _, missing := os.Stat(location); missing != nil {
 			return missing

@@ -22,14 +22,16 @@ type anchoring struct {
 }
 
 func eachAnchoring(t *testing.T, test func(*anchoring)) {
-	each(t, func(w *world) {
-		server := rekortest.Start(w.T)
-		keys := testkit.Must(anchor.ParseKeys(server.PublicKey))
-		a := &anchoring{world: w, folder: newSite(w.T), rekor: testkit.Must(anchor.NewRekor(server.URL, keys, testkit.NewKey("anchor.example").Private))}
-		w.config.Logs[0].Anchors = AnchorConfig{[]string{a.folder.url}, keys}
-		w.restart()
-		test(a)
-	})
+	each(t, func(w *world) { test(newAnchoring(w)) })
+}
+
+func newAnchoring(w *world) *anchoring {
+	server := rekortest.Start(w.T)
+	keys := testkit.Must(anchor.ParseKeys(server.PublicKey))
+	a := &anchoring{world: w, folder: newSite(w.T), rekor: testkit.Must(anchor.NewRekor(server.URL, keys, testkit.NewKey("anchor.example").Private))}
+	w.config.Logs[0].Anchors = AnchorConfig{[]string{a.folder.url}, keys}
+	w.restart()
+	return a
 }
 
 func (a *anchoring) anchor(checkpoint []byte, damage ...func(*anchor.Anchor)) {

@@ -21,6 +21,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/alert"
 	"github.com/rollcall-log/rollcall/internal/dial"
 	"github.com/rollcall-log/rollcall/internal/durable"
+	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/monitor/audit"
 	"github.com/rollcall-log/rollcall/policy"
@@ -39,6 +40,8 @@ type Log struct {
 	source *source
 	conn   failover.FrontEnd
 	submit func(ctx context.Context, leaf []byte) (*entry.Inclusion, error)
+	// reach opens a witness, a peer or a folder of anchors.
+	reach func(location string) (log.Source, error)
 	// published has the policy's files by name, if users may adopt it.
 	published map[string][]byte
 	probes    []*probedTarget
@@ -69,6 +72,7 @@ func newLog(c Config, config LogConfig) *Log {
 		// Stored times have no monotonic reading, and a machine that slept has missed that time too.
 		now:    func() time.Time { return c.Now().UTC() },
 		logger: c.Logger.With("log", config.Name),
+		reach:  log.NewSource,
 		inbox:  map[string][]*policy.Checkpoint{},
 		status: Snapshot{Version: 1, Name: config.Name, Origin: config.Policy.Origin, Condition: Starting,
 			Message: "The monitor has not read the log yet.", Nonces: Nonces{Enabled: config.Key != nil}, PolicyPublished: config.Publish != ""},

@@ -83,7 +83,7 @@ func (l *Log) askOthers(ctx context.Context) {
 }
 
 func (l *Log) ask(ctx context.Context, address string) (*policy.Checkpoint, error) {
-	other, err := log.NewSource(address)
+	other, err := l.reach(address)
 	if err != nil {
 		return nil, err
 	}
