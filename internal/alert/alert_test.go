@@ -131,6 +131,22 @@ func TestOneAlertForEachIncidentAndOneForItsCure(t *testing.T) {
 	}
 }
 
+func TestIncidentsAreReadAgainOnlyAfterAnAlert(t *testing.T) {
+	l := openIn(t, t.TempDir())
+	raise(t, l, "a")
+	testkit.Must(l.Incidents(1))[0].Code = "changed by a caller"
+	if got := testkit.Must(l.Incidents(1)); len(got) != 1 || got[0].Code != "a" {
+		t.Errorf("the incidents are %+v", got)
+	}
+	raise(t, l, "b")
+	if got := testkit.Must(l.Incidents(1)); len(got) != 2 {
+		t.Errorf("after another alert, the incidents are %+v", got)
+	}
+	if n := testing.AllocsPerRun(100, func() { testkit.Must(l.Incidents(1)) }); n > 1 {
+		t.Errorf("asking again takes %v allocations", n)
+	}
+}
+
 func TestAChangeIsStoredWholeOrNotAtAll(t *testing.T) {
 	l := openIn(t, t.TempDir())
 	err := l.Update(func(c *Change) {

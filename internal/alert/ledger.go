@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -64,6 +65,15 @@ type Ledger struct {
 	mu      sync.Mutex
 	store   *kv.Store // nil once closed
 	summary summary
+	listed  listing
+}
+
+// A listing is the last answer of [Ledger.Incidents]. It holds until the next alert. Making one reads every open
+// incident, and readers of the status must not keep alerts waiting for that.
+type listing struct {
+	serial    uint64
+	limit     int
+	incidents []Incident
 }
 
 var errClosed = errors.New("the monitor has stopped")
@@ -151,6 +161,17 @@ func (l *Ledger) Incidents(limit int) ([]Incident, error) {
 	if l.store == nil {
 		return nil, errClosed
 	}
+	if last := l.listed; last.incidents == nil || last.serial != l.summary.Serial || last.limit != limit {
+		incidents, err := l.list(limit)
+		if err != nil {
+			return nil, err
+		}
+		l.listed = listing{l.summary.Serial, limit, incidents}
+	}
+	return slices.Clone(l.listed.incidents), nil
+}
+
+func (l *Ledger) list(limit int) ([]Incident, error) {
 	incidents, open, resolved := []Incident{}, map[[2]string]int{}, 0
 	openErr := l.scan(openPrefix, func(i Incident) bool {
 		if kind := [2]string{i.Service, i.Code}; open[kind] < limit {
