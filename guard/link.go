@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/guard/internal/roll"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	rollcallv1 "github.com/rollcall-log/rollcall/proto/rollcall/v1"
 )
 
@@ -43,10 +44,8 @@ func (l *link) run(ctx context.Context) {
 				if err := stream(ctx); ctx.Err() == nil {
 					l.warn("no connection to the log; trying again", err)
 				}
-				select {
-				case <-ctx.Done():
+				if !sleep.For(ctx, reconnectDelay) {
 					return
-				case <-time.After(reconnectDelay):
 				}
 			}
 		})
@@ -112,10 +111,8 @@ func (l *link) awaitApprovals(ctx context.Context) {
 			}
 			l.warn("the log's proof of an approval does not verify", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, approvalInterval) {
 			return
-		case <-time.After(approvalInterval):
 		}
 	}
 }

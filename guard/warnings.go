@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/rollcall-log/rollcall/internal/sleep"
 )
 
 const (
@@ -35,11 +37,7 @@ func (w *warner) warn(message string, err error) {
 // watchWindow warns when demand has been over the window, and once more if it has been when ctx ends.
 func watchWindow(ctx context.Context, window uint32, peakDemand func() uint64, logger *slog.Logger) {
 	for pause := demandInterval; ; {
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
-		last := ctx.Err() != nil
+		last := !sleep.For(ctx, pause)
 		pause = demandInterval
 		if peak := peakDemand(); peak > uint64(window) {
 			logger.Warn("the window was too small for the traffic, and requests were refused; unless the log was down, declare a larger one or add guards",

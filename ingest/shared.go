@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/log"
 	pb "github.com/rollcall-log/rollcall/proto/rollcall/v1"
 )
@@ -34,9 +35,7 @@ func (s *Service) patiently(step func() (cursor, error)) (cursor, error) {
 		if !errors.Is(err, log.ErrUnreachable) {
 			return at, err
 		}
-		select {
-		case <-time.After(storagePause):
-		case <-s.ctx.Done():
+		if !sleep.For(s.ctx, storagePause) {
 			return at, context.Cause(s.ctx)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/log"
 	pb "github.com/rollcall-log/rollcall/proto/rollcall/v1"
 )
@@ -48,13 +49,11 @@ func (c *Client) Submit(ctx context.Context, leaf []byte) (*entry.Inclusion, err
 		if code := status.Code(err); code != codes.Canceled && code != codes.DeadlineExceeded {
 			cause = fmt.Errorf("%.500q", describe(err))
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pause) {
 			if accepted {
 				return nil, unwitnessedError{ctx.Err()}
 			}
 			return nil, fmt.Errorf("%w: %w (%w)", log.ErrUnreachable, cause, ctx.Err())
-		case <-time.After(pause):
 		}
 	}
 }

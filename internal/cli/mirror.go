@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/internal/mirror"
 	"github.com/rollcall-log/rollcall/internal/serve"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/log/storage/mysqls3"
 )
@@ -191,9 +192,7 @@ func (m *mirroring) keepUp(ctx context.Context) error {
 		default:
 			return m.explain(err)
 		}
-		select {
-		case <-time.After(m.interval.Duration):
-		case <-ctx.Done():
+		if !sleep.For(ctx, m.interval.Duration) {
 			if last == nil {
 				return m.explain(ctx.Err())
 			}

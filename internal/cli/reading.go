@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/redact"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/monitor"
 	"github.com/rollcall-log/rollcall/policy"
@@ -93,10 +94,8 @@ func awaitLog[T any](ctx context.Context, out *output, p *policy.Policy, patienc
 		case time.Now().After(deadline):
 			return nil, err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pause) {
 			return nil, err
-		case <-time.After(pause):
 		}
 	}
 }

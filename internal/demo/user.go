@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall-log/rollcall/internal/chat"
 	"github.com/rollcall-log/rollcall/internal/local"
 	"github.com/rollcall-log/rollcall/internal/prompts"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/verify"
 )
 
@@ -149,10 +150,6 @@ func (s *stage) until(check func() (done bool, err error)) error {
 }
 
 func (s *stage) pause(d time.Duration) error {
-	select {
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
-	case <-time.After(d):
-		return nil
-	}
+	sleep.For(s.ctx, d)
+	return context.Cause(s.ctx)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/internal/socket"
 )
 
@@ -63,10 +64,8 @@ func (c *Console) connect(ctx context.Context, greeting string) (net.Conn, error
 			}
 			conn.Close()
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, retryDelay) {
 			return nil, err
-		case <-time.After(retryDelay):
 		}
 	}
 }
@@ -74,10 +73,8 @@ func (c *Console) connect(ctx context.Context, greeting string) (net.Conn, error
 func (c *Console) run(ctx context.Context, conn net.Conn) {
 	defer close(c.done)
 	for c.use(ctx, conn) != nil {
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, retryDelay) {
 			return
-		case <-time.After(retryDelay):
 		}
 		var err error
 		if conn, err = c.connect(ctx, againLine); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/transparency-dev/tessera/api/layout"
 
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/log"
 	"github.com/rollcall-log/rollcall/policy"
 )
@@ -54,9 +55,7 @@ func (l *Log) watch() {
 		} else if alarm.Reset(cutOffAfter); l.contact.regain() {
 			l.cfg.Logger.Info("the log's storage answers again")
 		}
-		select {
-		case <-time.After(pause):
-		case <-l.ctx.Done():
+		if !sleep.For(l.ctx, pause) {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/log/internal/tile"
 )
 
@@ -184,9 +185,7 @@ func (l *Log) append(leaves [][]byte) error {
 		case pause == lastRetry:
 			l.fail(err) // A short wait is only the storage pushing back.
 		}
-		select {
-		case <-time.After(pause):
-		case <-l.ctx.Done():
+		if !sleep.For(l.ctx, pause) {
 			return context.Cause(l.ctx)
 		}
 	}

@@ -6,7 +6,8 @@ import (
 	"net"
 	"net/http"
 	"syscall"
-	"time"
+
+	"github.com/rollcall-log/rollcall/internal/sleep"
 )
 
 // A socketTransport is the path of a server's Unix socket. It makes a connection for each request: a server may close an
@@ -27,10 +28,8 @@ func (path socketTransport) dial(ctx context.Context) (net.Conn, error) {
 		if !errors.Is(err, syscall.EAGAIN) {
 			return conn, err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pollInterval) {
 			return nil, ctx.Err()
-		case <-time.After(pollInterval):
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rollcall-log/rollcall/internal/collateral/unwrap"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/internal/weburl"
 )
 
@@ -71,9 +72,7 @@ func Get(ctx context.Context, client *http.Client, address string, pause func(at
 		if wait > maxWait || attempt == maxAttempts {
 			return nil, nil, fmt.Errorf("%s; try again in %s", answered, max(wait, time.Second).Round(time.Second))
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !sleep.For(ctx, wait) {
 			return nil, nil, fmt.Errorf("%s, and the wait was cut short: %w", answered, ctx.Err())
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/logstate"
+	"github.com/rollcall-log/rollcall/internal/sleep"
 	"github.com/rollcall-log/rollcall/log/internal/engine"
 )
 
@@ -85,13 +86,8 @@ func (m *Mirror) lock(ctx context.Context, database string) (err error) {
 }
 
 func (m *Mirror) holdLock(ctx context.Context) {
-	for {
-		select {
-		case <-time.After(keepAlive):
-			_ = m.exec(ctx, "DO 0") // The next change fails too.
-		case <-ctx.Done():
-			return
-		}
+	for sleep.For(ctx, keepAlive) {
+		_ = m.exec(ctx, "DO 0") // The next change fails too.
 	}
 }
 
