@@ -241,7 +241,7 @@ func TestMonitorUsage(t *testing.T) {
 		"does not go with":         {"--config", "monitor.yaml"},
 		"--hold must be from":      {"--hold", "0s"},
 		"--webhook is empty":       {"--webhook", ""},
-		"starts with https://":     {"--webhook", "alerts.example"},
+		"http:// or https://":      {"--webhook", "alerts.example"},
 		"needs --webhook":          {"--webhook-secret", "secret"},
 		"only a webhook secret":    {"--webhook", s.Log, "--webhook-secret", s.path("keys", "provider.key")},
 		"another monitor's":        {"--peer", "peer.example"},
