@@ -11,12 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/local"
-	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/tinymodel"
 )
 
@@ -84,9 +84,20 @@ func isWords(count int) func(string) bool {
 	}
 }
 
+// llamaLauncher is the shipped launcher with one thread. Several wait for each other by spinning, and so crawl while
+// other tests have the cores.
+func llamaLauncher(t *testing.T) string {
+	shipped := bytes.TrimSpace(read(t, filepath.Join(root, "deploy", "servers", "llama-cpp")))
+	// A child that is forked meanwhile would hold the file open, and it could not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	path := save(t, "llama-cpp", fmt.Sprintf("%s --threads 1\n", shipped))
+	check(t, os.Chmod(path, 0o700))
+	return path
+}
+
 func TestServiceMeasuredLlama(t *testing.T) {
 	t.Parallel()
-	// One at a time, since each server takes every core.
 	for mode, keys := range map[string]object{"hold": {}, "spans": {"hold_back": 16, "span": 16}} {
 		t.Run(mode, func(t *testing.T) {
 			s := startLog(t, 20*time.Second)
@@ -95,8 +106,7 @@ func TestServiceMeasuredLlama(t *testing.T) {
 			s.declare(t, func(d *local.Deployment) {
 				d.Deny, d.LongestRequest, d.More = []string{"bomb", `"town": ?""`}, 15*time.Second, keys
 				keys["listen"], keys["streaming"], keys["evaluations"], keys["upstream"] = "127.0.0.1:0", mode, "safety.yaml", nil
-				keys["model"] = object{"name": "tiny", "files": "weights", "manifest": "weights.json",
-					"server": testkit.Must(filepath.Abs(filepath.Join(root, "deploy", "servers", "llama-cpp")))}
+				keys["model"] = object{"name": "tiny", "files": "weights", "manifest": "weights.json", "server": llamaLauncher(t)}
 			})
 			s.runGuard(t)
 			// From here on, a server that read the disk would find no model.
