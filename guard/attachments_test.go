@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,12 +22,7 @@ import (
 
 // helper returns a folder that holds a script named "gpus".
 func helper(t *testing.T, script string) string {
-	// A process forked meanwhile would hold the file open for writing, and it could then not be run.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, "gpus"), []byte("#!/bin/sh\n"+script+"\n"), 0o700))
-	return dir
+	return filepath.Dir(testkit.Program(t, "gpus", "#!/bin/sh\n"+script+"\n"))
 }
 
 // enrolment returns the log's one enrolment, if it has any, and a way to read files from the blobs before it.

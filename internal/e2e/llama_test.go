@@ -11,12 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/rollcall-log/rollcall/entry"
 	"github.com/rollcall-log/rollcall/internal/local"
+	"github.com/rollcall-log/rollcall/internal/testkit"
 	"github.com/rollcall-log/rollcall/internal/tinymodel"
 )
 
@@ -88,12 +88,7 @@ func isWords(count int) func(string) bool {
 // other tests have the cores.
 func llamaLauncher(t *testing.T) string {
 	shipped := bytes.TrimSpace(read(t, filepath.Join(root, "deploy", "servers", "llama-cpp")))
-	// A child that is forked meanwhile would hold the file open, and it could not be run.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	path := save(t, "llama-cpp", fmt.Sprintf("%s --threads 1\n", shipped))
-	check(t, os.Chmod(path, 0o700))
-	return path
+	return testkit.Program(t, "llama-cpp", string(shipped)+" --threads 1\n")
 }
 
 func TestServiceMeasuredLlama(t *testing.T) {
