@@ -97,7 +97,7 @@ func location(v yamlfile.Value) string {
 	if !strings.Contains(v.Text(), "://") {
 		return v.Path()
 	}
-	if _, err := weburl.Parse(v.Text()); err != nil {
+	if err := weburl.Check(v.Text()); err != nil {
 		v.Fail("must be an http or https URL, or a folder: %w", err)
 	}
 	return v.Text()
