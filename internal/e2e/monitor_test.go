@@ -237,15 +237,15 @@ func TestMonitorUsage(t *testing.T) {
 	s := startLog(t, 6*time.Second)
 	base := []string{"monitor", "--policy", s.policyFile, "--dir", t.TempDir(), "--listen", "127.0.0.1:0"}
 	for says, flags := range map[string][]string{
-		`under "verifiers"`:        {"--key", s.path("keys", "provider.key")},
-		"does not go with":         {"--config", "monitor.yaml"},
-		"--hold must be from":      {"--hold", "0s"},
-		"--webhook is empty":       {"--webhook", ""},
-		"http:// or https://":      {"--webhook", "alerts.example"},
-		"needs --webhook":          {"--webhook-secret", "secret"},
-		"only a webhook secret":    {"--webhook", s.Log, "--webhook-secret", s.path("keys", "provider.key")},
-		"another monitor's":        {"--peer", "peer.example"},
-		"call an honest log stale": {"--max-age", "5s"},
+		`under "verifiers"`:                   {"--key", s.path("keys", "provider.key")},
+		"does not go with":                    {"--config", "monitor.yaml"},
+		"--hold must be from":                 {"--hold", "0s"},
+		"--webhook is empty":                  {"--webhook", ""},
+		"must start with http:// or https://": {"--webhook", "alerts.example"},
+		"needs --webhook":                     {"--webhook-secret", "secret"},
+		"only a webhook secret":               {"--webhook", s.Log, "--webhook-secret", s.path("keys", "provider.key")},
+		"another monitor's":                   {"--peer", "peer.example"},
+		"call an honest log stale":            {"--max-age", "5s"},
 	} {
 		rollcall(t, slices.Concat(base, flags)...).exits(2).complains(says)
 	}
